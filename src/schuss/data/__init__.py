@@ -1,0 +1,1 @@
+"""Rows and where they live: arrays, tables, files and clusters."""

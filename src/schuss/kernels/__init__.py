@@ -1,0 +1,1 @@
+"""The Numba bridge and the compiled loops over rows."""
