@@ -1,35 +1,46 @@
 """The one door for all that users pass as X and y."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
 
 from schuss.aliases import Array, Matrix
 from schuss.data.arrays import as_matrix, check_length, make_block, per_row
+from schuss.data.datasets import Dataset, Schema, check_features
 from schuss.data.labels import number_labels
-from schuss.data.sources import MemorySource, Source
+from schuss.data.sources import MemorySource
+
+__all__ = ["Dataset", "Scanned", "Schema", "is_dask", "is_table", "map_rows", "open_dataset"]
+
+Work = Callable[[Matrix, Array | None], Array]
 
 
-@dataclass(frozen=True)
-class Schema:
-    """What a fit learns of its input, and what later input must follow."""
+class Scanned(ABC):
+    """Data that brings its own target, weights and offsets."""
 
-    features: int  # columns of the user's X, before any encoding
-    encoding: Any = None  # how a table's columns become terms; None for an array
-    classes: Array | None = None
-    flat_target: bool = True  # y was a vector, not a matrix
+    @abstractmethod
+    def dataset(
+        self, labelled: bool, schema: Schema | None, classes: Array | None, intercept: bool
+    ) -> AbstractContextManager[Dataset]:
+        """What `open_dataset` gives."""
+
+    @abstractmethod
+    def map_chunks(self, schema: Schema, work: Work) -> Iterator[Any]:
+        """`work(matrix, offset)` on the encoded rows, a chunk at a time."""
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Rows for a solver, and how they were read."""
+def is_dask(X: Any) -> bool:
+    """Whether X is a Dask collection."""
+    return hasattr(type(X), "__dask_graph__")
 
-    source: Source
-    schema: Schema
+
+def is_table(X: Any) -> bool:
+    """Whether X is a pandas, Polars or Arrow table."""
+    return (hasattr(type(X), "columns") or hasattr(type(X), "read_next_batch")) and not is_dask(X)
 
 
 @contextmanager
@@ -42,38 +53,105 @@ def open_dataset(
     labelled: bool,
     schema: Schema | None = None,
     classes: Array | None = None,
+    intercept: bool = True,
 ) -> Iterator[Dataset]:
     """The user's data as a Source, which lives until the block ends.
 
     `labelled` says that y holds classes. A `schema` is followed; without one it is learned, with these
-    `classes` if they are given.
+    `classes` if they are given. With no `intercept`, a table's first text column keeps its baseline level.
     """
-    if y is None:
+    if isinstance(X, Scanned):
+        if y is not None or weight is not None or offset is not None:
+            raise ValueError(
+                "A scan brings its own y, weights and offsets: name them with target=, weight= and exposure=."
+            )
+        with X.dataset(labelled, schema, classes, intercept) as dataset:
+            yield dataset
+    elif y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    matrix = as_matrix(X)
+    elif is_dask(X):
+        from schuss.data.dask_inputs import partitioned
+
+        yield partitioned(X, y, weight, offset, labelled, schema).dataset(
+            labelled, schema, classes, intercept
+        )
+    else:
+        yield _in_memory(X, y, weight, offset, labelled, schema, classes, intercept)
+
+
+def _in_memory(
+    X: Any,
+    y: Any,
+    weight: Any,
+    offset: Any,
+    labelled: bool,
+    schema: Schema | None,
+    classes: Array | None,
+    intercept: bool,
+) -> Dataset:
     target = np.asarray(y)
-    check_length(target, "y", matrix.shape[0])
-    flat_target = target.ndim == 1
-    if schema:
-        _check_width(matrix, schema)
+    chunk = _read_table(X, schema)
+    matrix = as_matrix(X) if chunk is None else None
+    check_length(target, "y", chunk.rows if matrix is None else matrix.shape[0])
+    flat_target, notes = target.ndim == 1, []
+    if matrix is None:
+        from schuss.data import tables
+
+        chunk, target, weight, offset, notes = tables.drop_missing_targets(chunk, target, weight, offset)
+    elif schema:
+        check_features(matrix.shape[1], schema)
     if labelled:
         classes, target = number_labels(_as_vector(target), schema.classes if schema else classes)
-    source = MemorySource([make_block(matrix, target, weight, offset)])
-    yield Dataset(source, schema or Schema(matrix.shape[1], None, classes, flat_target))
-
-
-def map_rows(X: Any, offset: Any, schema: Schema, work: Callable[[Matrix, Array | None], Array]) -> Any:
-    """`work(matrix, offset)` on all rows of X, in order. Its results have one row for each row."""
-    matrix = as_matrix(X)
-    _check_width(matrix, schema)
-    return work(matrix, None if offset is None else per_row(offset, "offset", matrix.shape[0]))
-
-
-def _check_width(matrix: Matrix, schema: Schema) -> None:
-    if matrix.shape[1] != schema.features:
-        raise ValueError(
-            f"X has {matrix.shape[1]} features, but the model is expecting {schema.features} features as input."
+    if matrix is None and schema:
+        matrix = tables.encode(chunk, schema.encoding)
+    elif matrix is None:
+        encoding = tables.learn_table(
+            chunk, target, len(classes) if labelled and classes is not None else 0, intercept, notes
         )
+        matrix = encoding.transform(chunk)[0]
+        schema = Schema(len(encoding.names), encoding, classes, flat_target)
+    source = MemorySource([make_block(matrix, target, weight, offset)])
+    return Dataset(source, schema or Schema(matrix.shape[1], None, classes, flat_target), notes)
+
+
+def _read_table(X: Any, schema: Schema | None) -> Any:
+    """X as a chunk, or None if it is to be taken as a matrix."""
+    encoding = schema.encoding if schema else None
+    if encoding is None or encoding.indices is not None:
+        if schema or not is_table(X):
+            return None
+    elif encoding.plain and not is_table(X):
+        return None
+    from schuss.data.tables import read_table
+
+    return read_table(X, encoding)
+
+
+def map_rows(X: Any, offset: Any, schema: Schema, work: Work) -> Any:
+    """`work(matrix, offset)` on all rows of X, in order. Its results have one row for each row.
+
+    For a Dask collection, the result is a lazy Dask array.
+    """
+    if type(X) is not np.ndarray:
+        if isinstance(X, Scanned):
+            if offset is not None:
+                raise ValueError("A scan brings its own offsets: name the column with exposure=.")
+            results = list(X.map_chunks(schema, work))
+            if not results:
+                raise ValueError("The table has no rows.")
+            return np.concatenate(results)
+        if is_dask(X):
+            from schuss.data.dask_inputs import map_partitions
+
+            return map_partitions(X, offset, schema, work)
+    if (chunk := _read_table(X, schema)) is None:
+        matrix = as_matrix(X)
+        check_features(matrix.shape[1], schema)
+    else:
+        from schuss.data.tables import encode
+
+        matrix = encode(chunk, schema.encoding)
+    return work(matrix, None if offset is None else per_row(offset, "offset", matrix.shape[0]))
 
 
 def _as_vector(labels: Array) -> Array:

@@ -1,0 +1,201 @@
+"""Chunks or blocks that are too many for one array, and the Source over them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import numpy as np
+
+from schuss.data.blocks import Block, concatenate
+from schuss.data.sources import MemorySource, Source, add, visiting_order
+from schuss.data.spill import Store, fetch
+
+T = TypeVar("T")
+_JOINED_BYTES = 64_000_000  # blocks up to this size in all become one
+
+
+class Parts(ABC):
+    """Items with `rows`, in order, here or on a cluster. Those with no rows are passed over."""
+
+    @abstractmethod
+    def sum(self, work: Callable[[Any], Any]) -> Any:
+        """The results of `work` on every item, joined by `add` in order. None if there are no items."""
+
+    @abstractmethod
+    def map(self, change: Callable[[Any], Any]) -> "Parts":
+        """The changed items. The change is made each time that they are visited."""
+
+    @abstractmethod
+    def results(self, work: Callable[[Any], T]) -> Iterator[T]:
+        """The result of `work` on each item, a few at a time."""
+
+    @abstractmethod
+    def source(self, encode: Callable[[Any], tuple[Block, Any]], block_bytes: int) -> tuple[Source, Any]:
+        """A Source of the blocks that `encode` makes, about this large in all, and the sum of its remarks."""
+
+
+def in_threads(work: Callable[[Any], T], items: Iterable[Any], threads: int) -> Iterator[T]:
+    """`map`, on threads that stay only a few items ahead of the caller."""
+    pool = ThreadPoolExecutor(threads, "schuss-read")
+    pending: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def changed(item: Any, changes: Sequence[Callable[[Any], Any]]) -> Any:
+    """The item after each change in turn, or None as soon as it has no rows."""
+    for change in changes:
+        if item is None or not item.rows:
+            return None
+        item = change(item)
+    return item if item is not None and item.rows else None
+
+
+def sizes_of(block: Block) -> tuple[int, int, list[tuple[int, bool]]]:
+    """What a Source must know of a block, for `add` to join."""
+    return block.rows, block.entries, [(block.X.shape[1], block.sparse)]
+
+
+def deal(block: Block, hands: int, seed: Sequence[int]) -> list[Block]:
+    """A block's rows in equal random shares."""
+    random = np.random.default_rng(seed)
+    shares = np.array_split(random.permutation(block.rows), hands)
+    return [block.take(np.sort(shares[hand])) for hand in random.permutation(hands)]
+
+
+def gather(shares: Sequence[Block], first_row: int, seed: Sequence[int]) -> Block:
+    """Shares as one block, in random order."""
+    block = concatenate(shares)
+    return replace(block.take(np.random.default_rng(seed).permutation(block.rows)), first_row=first_row)
+
+
+def dealing_plan(count: int, most_hands: int) -> tuple[int, int]:
+    """Rounds and hands with which rows of `count` blocks reach every block.
+
+    In a round, each block deals `hands` shares. With all shares in a row, block k gathers every
+    `count`-th from the k-th on, so that its shares come from blocks evenly spread over the data.
+    """
+    rounds = max(1, math.ceil(math.log(count, most_hands) - 1e-9))
+    return rounds, count if rounds == 1 else most_hands
+
+
+class LocalParts(Parts):
+    """Items that a Store keeps in this process's memory or on its disk, each with its first row."""
+
+    def __init__(
+        self, kept: list[Any], store: Store, threads: int, changes: Sequence[Callable[[Any], Any]] = ()
+    ) -> None:
+        self.kept, self.store, self.threads, self.changes = kept, store, threads, changes
+
+    @classmethod
+    def numbered(cls, kept: list[Any], rows: list[int], store: Store, threads: int) -> "LocalParts":
+        """Chunks with these numbers of rows, each told the number of its first."""
+        starts = accumulate(rows, initial=0)
+        return cls(
+            [pair for pair, count in zip(zip(kept, starts, strict=False), rows, strict=True) if count],
+            store,
+            threads,
+        )
+
+    def _visit(self, work: Callable[[Any], T], kept: tuple[Any, int]) -> list[T]:
+        item = fetch(kept[0])
+        if item.first_row != kept[1]:
+            item.first_row = kept[1]
+        item = changed(item, self.changes)
+        return [] if item is None else [work(item)]
+
+    def results(
+        self, work: Callable[[Any], T], order: Iterable[int] | None = None, threads: int = 0
+    ) -> Iterator[T]:
+        kept = self.kept if order is None else (self.kept[number] for number in order)
+        visit = partial(self._visit, work)
+        for found in (
+            map(visit, kept) if len(self.kept) == 1 else in_threads(visit, kept, threads or self.threads)
+        ):
+            yield from found
+
+    def sum(self, work: Callable[[Any], Any]) -> Any:
+        return reduce(add, self.results(work), None)
+
+    def map(self, change: Callable[[Any], Any]) -> "LocalParts":
+        return LocalParts(self.kept, self.store, self.threads, (*self.changes, change))
+
+    def source(self, encode: Callable[[Any], tuple[Block, Any]], block_bytes: int) -> tuple[Source, Any]:
+        if self.store.bytes + block_bytes > self.store.room:
+            sizes, remarks = self.sum(partial(_measured, encode))
+            return StreamedSource(self.map(lambda item: encode(item)[0]), sizes), remarks
+        blocks, remarks = zip(*self.results(encode), strict=True)
+        small = block_bytes < min(_JOINED_BYTES, self.store.room // 4)
+        return MemorySource([concatenate(blocks)] if small else blocks), reduce(add, remarks)
+
+
+def _measured(encode: Callable[[Any], tuple[Block, Any]], item: Any) -> tuple[Any, Any]:
+    block, remarks = encode(item)
+    return sizes_of(block), remarks
+
+
+class StreamedSource(Source):
+    """Blocks that are read and encoded at each visit, on other threads while the last one is worked on."""
+
+    visit_cost = 3.0
+
+    def __init__(self, blocks: LocalParts, sizes: Any) -> None:
+        self._blocks = blocks
+        self.rows, self.entries, [(self.columns, self.sparse), *_] = sizes
+        self.sample_bytes = max(blocks.store.room // 3, 4_000_000)
+
+    def sum(self, work: Callable[[Block], T]) -> T:
+        return self._blocks.sum(work)
+
+    def fold(self, step: Callable[[Block, T], T], state: T, seed: int | None) -> T:
+        for block in self._blocks.results(
+            lambda block: block, visiting_order(len(self._blocks.kept), seed), 1
+        ):
+            state = step(block, state)
+        return state
+
+    def map(self, change: Callable[[Block], Block]) -> Source:
+        blocks = self._blocks.map(change)
+        return StreamedSource(blocks, blocks.sum(sizes_of))
+
+    def mixed(self, seed: int) -> Source:
+        blocks = self._blocks
+        count = len(blocks.kept)
+        rounds, hands = dealing_plan(count, 128)
+        for turn in range(rounds):
+            blocks = self._dealt(blocks, hands, (seed, turn))
+        return StreamedSource(blocks, (self.rows, self.entries, [(self.columns, self.sparse)]))
+
+    def _dealt(self, blocks: LocalParts, hands: int, seed: tuple[int, int]) -> LocalParts:
+        table, store = Store(0), Store(blocks.store.room, blocks.store.bytes)
+
+        def dealt(block: Block) -> list[Any]:
+            return [table.keep(share) for share in deal(block, hands, (*seed, 0, block.first_row))]
+
+        shares = [share for hand in blocks.results(dealt) for share in hand]
+        count = len(shares) // hands
+
+        def gathered(number: int) -> Any:
+            hand = [_copied(fetch(share)) for share in shares[number::count]]
+            first_row = number * self.rows // count
+            return store.keep(gather(hand, first_row, (*seed, 1, number))), first_row
+
+        return LocalParts(list(in_threads(gathered, range(count), blocks.threads)), store, blocks.threads)
+
+
+def _copied(block: Block) -> Block:
+    """A spilled block in memory, so that its mapping of the file can close."""
+    return block.take(np.arange(block.rows))

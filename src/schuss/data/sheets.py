@@ -1,0 +1,60 @@
+"""Excel and OpenDocument spreadsheets, turned into text so that one set of rules reads all cells."""
+
+import csv
+import datetime
+import io
+import zipfile
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from schuss.data.notes import listed, quoted
+from schuss.data.spill import TemporaryBytes, disk_errors
+from schuss.data.streams import Input
+from schuss.limits import MAX_SHEET_BYTES
+
+
+def sheet_as_text(source: Input, sheet: str | None) -> tuple[Input, list[str]]:
+    """A spreadsheet as CSV with a line for each row, and a note if other sheets were passed over."""
+    try:
+        with source.raw() as raw:
+            if (
+                zipfile.is_zipfile(raw)
+                and sum(m.file_size for m in zipfile.ZipFile(raw).infolist()) > MAX_SHEET_BYTES
+            ):
+                raise ValueError(
+                    f"{source.name} unpacks to over {MAX_SHEET_BYTES // 10**9} GB. Save it as CSV."
+                )
+            raw.seek(0)
+            book = CalamineWorkbook.from_filelike(raw)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise ValueError(
+                f"{source.name} has no sheet {quoted(sheet)}. Its sheets are {listed(book.sheet_names)}."
+            )
+        sheets = map(book.get_sheet_by_name, book.sheet_names if sheet is None else [sheet])
+        chosen = next((found for found in sheets if found.height), None)
+        rows = chosen.to_python(skip_empty_area=False) if chosen else []
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(
+            f"{source.name} is damaged, or is no spreadsheet that Schuss reads: {error}"
+        ) from None
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell_text(cell) for cell in row] for row in rows)
+    content = TemporaryBytes()
+    with disk_errors():
+        content.write(text.getvalue().encode())
+    several = chosen and sheet is None and len(book.sheet_names) > 1
+    notes = (
+        [f"Read the sheet {quoted(chosen.name)}, of {len(book.sheet_names)} in {source.name}."]
+        if chosen and several
+        else []
+    )
+    return Input(source.name, None, content, None, (content.size, 0)), notes
+
+
+def _cell_text(cell: Any) -> Any:
+    if isinstance(cell, float):
+        return f"{cell:.0f}" if cell.is_integer() else repr(cell)
+    if isinstance(cell, datetime.timedelta):
+        return repr(cell / datetime.timedelta(days=1))
+    return cell.replace("\r", " ").replace("\n", " ") if isinstance(cell, str) else cell

@@ -1,0 +1,143 @@
+"""The target of a table that comes in chunks: what it holds, and its values as numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from schuss.aliases import Array
+from schuss.data.chunks import Chunk, Text, as_levels
+from schuss.data.labels import check_classes
+from schuss.data.levels import LevelFinder, count_levels
+from schuss.data.notes import listed, quoted
+from schuss.data.profiles import Tally
+from schuss.data.spelling import tidy
+from schuss.limits import MAX_CLASSES
+
+
+@dataclass
+class Target:
+    """A look at the target over all rows."""
+
+    rows: int  # that have one
+    missing: int  # rows that have none, the wholly empty ones aside
+    kinds: frozenset[str]
+    least: float
+    tally: Tally | None  # None once there are too many values for classes
+    loose: bool = False  # spellings of one label are joined
+
+    def __add__(self, other: "Target") -> "Target":
+        parts = [part for part in (self, other) if part.rows]
+        kinds = self.kinds | other.kinds
+        if len(kinds) > 1:
+            raise ValueError(
+                f"The target is of type {' and '.join(sorted(kinds))} in different parts of the data."
+            )
+        tallies = [part.tally for part in parts if part.tally]
+        tally = _few(sum(tallies[1:], tallies[0]).merged()) if parts and len(tallies) == len(parts) else None
+        return Target(
+            self.rows + other.rows, self.missing + other.missing, kinds, min(self.least, other.least), tally
+        )
+
+    @property
+    def is_text(self) -> bool:
+        return "text" in self.kinds
+
+    @property
+    def values(self) -> Array | None:
+        """The distinct values in sorted order, or None if they are too many to be classes."""
+        if self.tally is None:
+            return None
+        if self.is_text:
+            return np.array(sorted(count_levels(self.tally, self.loose)[0]), dtype=object)
+        values = np.sort(self.tally.values.to_numpy())
+        whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
+        return values.astype(bool if "boolean" in self.kinds else np.int64 if whole else float)
+
+    @property
+    def is_labels(self) -> bool:
+        """Whether it is text or has two values, which suggests logistic regression."""
+        return self.is_text or (self.tally is not None and len(self.tally.counts) == 2)
+
+    def classes(self) -> Array:
+        """The values as a classifier's classes."""
+        if (values := self.values) is None:
+            raise ValueError(
+                f"The target has over {MAX_CLASSES:,} distinct values, which is the limit on classes. "
+                f"Is it {'an identifier' if self.is_text else 'a measurement (continuous), or an identifier'}?"
+            )
+        check_classes(values)
+        return values
+
+
+def _few(tally: Tally) -> Tally | None:
+    return None if tally.overflowed or len(tally.counts) > MAX_CLASSES else tally
+
+
+def _missing(target: Any) -> Array:
+    missing = target.missing()
+    return missing if missing.ndim == 1 else missing.any(axis=1)
+
+
+def look_at_target(chunk: Chunk) -> Target:
+    """A chunk's part of the look."""
+    target: Any = chunk.target
+    missing = _missing(target)
+    rows = chunk.rows - int(missing.sum())
+    if rows < chunk.rows and chunk.columns:
+        missing = missing & ~np.logical_and.reduce([column.missing() for column in chunk.columns.values()])
+    if not rows:
+        return Target(0, int(missing.sum()), frozenset(), np.inf, None)
+    if isinstance(target, Text):
+        return Target(rows, int(missing.sum()), frozenset({"text"}), np.nan, _few(Tally.of(target)))
+    if (infinite := np.isinf(target.values).reshape(chunk.rows, -1).any(axis=1)).any():
+        raise ValueError(f"The target is infinity at {chunk.place(int(infinite.argmax()))}.")
+    least = float(np.nanmin(target.values))
+    return Target(rows, int(missing.sum()), frozenset({target.kind}), least, _few(Tally.of(target)))
+
+
+def with_target(chunk: Chunk) -> Chunk:
+    """The rows that have a target."""
+    return chunk.where(~_missing(chunk.target))
+
+
+class TargetNumbers:
+    """Gives a chunk's targets as numbers: their own, or their places among the `classes`."""
+
+    def __init__(self, classes: Array | None) -> None:
+        self._classes = classes
+        self._labels = [] if classes is None else list(map(str, classes.tolist()))
+        tidied = {tidy(label): place for place, label in enumerate(self._labels)}
+        self._finder = LevelFinder(tidied | {label: place for place, label in enumerate(self._labels)})
+
+    def __call__(self, chunk: Chunk) -> Array:
+        target: Any = chunk.target
+        if self._classes is None:
+            if isinstance(target, Text):
+                raise ValueError(
+                    f"The target must hold numbers for this model, but is text: {_label(target, 0)} at "
+                    f"{chunk.place(0)}. Logistic regression takes text as classes."
+                )
+            return target.values
+        if not isinstance(target, Text) and self._classes.dtype.kind in "biuf":
+            order = np.argsort(self._classes)
+            places = order.take(np.searchsorted(self._classes[order], target.values), mode="clip")
+            places[self._classes[places] != target.values] = -1
+        else:
+            text = target if isinstance(target, Text) else as_levels(target)
+            places = text.spread(np.array(self._finder.find(text.levels.to_pylist(), -1, -1), int), -1)
+        if places.min() < 0:
+            row = int(places.argmin())
+            raise ValueError(
+                f"The target has the label {_label(target, row)} at {chunk.place(row)}, "
+                f"which is not among the model's classes ({listed(self._labels)})."
+            )
+        return places.astype(float)
+
+
+def _label(target: Any, row: int) -> str:
+    return (
+        quoted(target.levels[target.codes[row]].as_py())
+        if isinstance(target, Text)
+        else f"{target.values[row]:g}"
+    )
