@@ -123,7 +123,9 @@ def make_block(X: Matrix, y: Any, weight: Any = None, offset: Any = None, first_
     """A block from a checked matrix and the user's numbers for its rows."""
     rows = X.shape[0]
     if weight is not None:
-        weight = per_row(np.full(rows, weight) if np.isscalar(weight) else weight, "sample_weight", rows, first_row)
+        weight = per_row(
+            np.full(rows, weight) if np.isscalar(weight) else weight, "sample_weight", rows, first_row
+        )
         if len(weight) != 1:
             raise ValueError("sample_weight must have one number for each row, not several.")
         weight = weight[0]

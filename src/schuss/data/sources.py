@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,6 +51,11 @@ class Source(ABC):
     @abstractmethod
     def mixed(self, seed: int) -> "Source":
         """The same rows, dealt so that each block is a random subset of them."""
+
+    @cached_property
+    def targets(self) -> int:
+        """How many numbers y has for each row."""
+        return len((self.whole or self.sample(1)).y)
 
     @property
     def whole(self) -> Block | None:

@@ -1,0 +1,209 @@
+"""The estimators: each names its loss, and turns scores into predictions."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+
+from schuss.aliases import Array
+from schuss.data.blocks import Block
+from schuss.data.inputs import Dataset, Schema
+from schuss.data.sources import Source
+from schuss.fitting import LinearModel
+from schuss.losses import Logistic, Loss, Poisson, Softmax, Squared
+from schuss.objective import Objective
+
+
+class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
+    """The base of the estimators whose targets are numbers. Several targets fit as separate models would."""
+
+    score = LinearModel.score
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """One epoch over these rows, going on exactly from the last call. `"auto"` uses Adam for it."""
+        return self._partial_fit(X, y, sample_weight, offset)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """The expected target of each row."""
+        schema = self._fitted_schema
+        return self._map_scores(X, offset, partial(_expected, self._loss(schema), schema.flat_target))
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+        """The scores Xw + b."""
+        return self._map_scores(X, offset, partial(_by_row, self._fitted_schema.flat_target))
+
+
+class LinearRegression(Regressor):
+    """Least squares: the loss is (z − y)². See `LinearModel` for the parameters."""
+
+    _loss_kind = Squared
+
+
+class PoissonRegression(Regressor):
+    """Counts or rates with the mean eᶻ. See `LinearModel` for the parameters.
+
+    For counts over unequal exposures, pass `offset=np.log(exposure)`.
+    """
+
+    _loss_kind = Poisson
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+class LogisticRegression(ClassifierMixin, LinearModel):
+    """Logistic regression for two classes, and softmax for more. Labels are any values.
+
+    `class_weight` is None, "balanced", or a dict from label to weight. See `LinearModel` for the rest.
+    """
+
+    _loss_kind = Logistic
+    classes_: Array
+
+    def __init__(
+        self,
+        optimizer: Any = "auto",
+        *,
+        learning_rate: float | None = None,
+        schedule: Any = None,
+        batch_size: int = 32,
+        max_epochs: int = 1000,
+        max_updates: int | None = None,
+        tol: float | str | None = "auto",
+        l2: Any = 0.0,
+        l1: Any = 0.0,
+        fit_intercept: bool = True,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        # scikit-learn reads the parameters from this signature, so it must spell them all out.
+        given = locals()
+        super().__init__(**{name: given[name] for name in _SHARED_PARAMETERS})
+        self.class_weight = class_weight
+
+    score = LinearModel.score
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """One epoch over these rows, going on exactly from the last call. `"auto"` uses Adam for it.
+
+        The first call needs `classes` if its rows lack any.
+        """
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                "class_weight='balanced' needs all rows at once. Give partial_fit a dict of weights."
+            )
+        classes = None if classes is None else np.unique(classes)
+        if (
+            classes is not None
+            and self.__sklearn_is_fitted__()
+            and not np.array_equal(classes, self.classes_)
+        ):
+            raise ValueError(
+                f"classes={classes.tolist()} differs from the first call's {self.classes_.tolist()}."
+            )
+        return self._partial_fit(X, y, sample_weight, offset, classes)
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+        """The scores: one for each row with two classes, and one for each class with more."""
+        return self._map_scores(X, offset, partial(_by_row, len(self._classes) == 2))
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """The probability of each class in `classes_`."""
+        return self._map_scores(X, offset, _probabilities)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """The logarithms of the probabilities, finite however small they are."""
+        return self._map_scores(X, offset, _log_probabilities)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """The likeliest label of each row."""
+        return self._map_scores(X, offset, partial(_labels, self._classes))
+
+    @property
+    def _classes(self) -> Any:
+        return self._fitted_schema.classes
+
+    def _loss(self, schema: Any) -> Loss:
+        if len(schema.classes) < 2:
+            raise ValueError(
+                f"y has only one class, {schema.classes.tolist()[0]!r}, and a classifier needs at least two. "
+                "With partial_fit, name them all in classes=."
+            )
+        return Softmax() if len(schema.classes) > 2 else Logistic()
+
+    def _check_targets(self, objective: Objective, schema: Schema) -> None:
+        if objective.target_means.max() >= 1 or objective.target_means.max() <= 0:
+            raise ValueError("Only one class has rows with a weight above zero; a classifier needs two.")
+
+    def _weighted(self, dataset: Dataset) -> Source:
+        if self.class_weight is None:
+            return dataset.source
+        labels = np.asarray(dataset.schema.classes).tolist()
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            totals = dataset.source.sum(partial(_class_totals, len(labels)))
+            weights = totals.sum() / (len(labels) * np.where(totals > 0, totals, np.inf))
+        else:
+            weights = _listed_weights(self.class_weight, labels)
+        return dataset.source.map(partial(_reweighted, weights))
+
+
+_SHARED_PARAMETERS = LinearModel._get_param_names()
+
+
+def _listed_weights(class_weight: Any, labels: list[Any]) -> Array:
+    if not isinstance(class_weight, dict):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and not all(label in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the classes {labels[:20]}.")
+    weights = np.array([class_weight.get(label, 1.0) for label in labels], dtype=float)
+    valid = np.isfinite(weights) & (weights >= 0)
+    if not valid.all():
+        raise ValueError(f"class_weight for {labels[valid.argmin()]!r} must be finite and at least 0.")
+    return weights
+
+
+def _class_totals(classes: int, block: Block) -> Array:
+    return np.bincount(block.y[0].astype(np.intp), block.weight, classes).astype(float)
+
+
+def _reweighted(weights: Array, block: Block) -> Block:
+    weight = weights[block.y[0].astype(np.intp)]
+    return replace(block, weight=weight if block.weight is None else weight * block.weight)
+
+
+def _by_row(flat: bool, scores: Array) -> Array:
+    return scores[0] if flat else scores.T
+
+
+def _expected(loss: Loss, flat: bool, scores: Array) -> Array:
+    return _by_row(flat, loss.mean(scores))
+
+
+def _probabilities(scores: Array) -> Array:
+    if len(scores) > 1:
+        return Softmax().mean(scores).T
+    both = np.empty((2, scores.shape[1]))
+    np.negative(scores[0], out=both[0])
+    both[1] = scores[0]
+    return Logistic().mean(both).T
+
+
+def _log_probabilities(scores: Array) -> Array:
+    from scipy.special import log_softmax
+
+    return log_softmax(scores if len(scores) > 1 else np.r_[np.zeros_like(scores), scores], axis=0).T
+
+
+def _labels(classes: Array, scores: Array) -> Array:
+    return classes.take(scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8))

@@ -1,0 +1,391 @@
+"""What all estimators share: parameters, fitting, and scores for new rows."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from schuss import block_sums
+from schuss.aliases import Array, Matrix
+from schuss.data.inputs import Dataset, Schema, map_rows, open_dataset
+from schuss.data.sources import Source
+from schuss.kernels import threads
+from schuss.limits import MAX_COEFFICIENTS
+from schuss.losses import Loss
+from schuss.objective import Objective
+from schuss.parameters import check_parameters, is_auto, rule_for, seed_from
+from schuss.penalties import Penalty
+from schuss.solvers.descent import Descent, DescentState, Settings
+from schuss.solvers.driver import Run, Solver, drive, progress_bar
+from schuss.solvers.newton import DEFAULT_TOL, automatic
+
+
+class Checkpointer(Protocol):
+    """Somewhere to keep a fit's progress; see `schuss.Checkpoint`."""
+
+    def resume(self, model: "LinearModel", X: Any, dataset: Dataset) -> Run | None:
+        """The saved part of this very fit, if there is one."""
+
+    def save(self, run: Run) -> None:
+        """Called between epochs, for as long as the fit goes on."""
+
+
+class LinearModel(BaseEstimator):
+    """A model with scores z = Xw + b that minimises mean loss + l2/2 · ‖w‖² + l1 · ‖w‖₁.
+
+    Parameters
+    ----------
+    optimizer : "auto", a rule's name, or a Rule
+        "auto" reaches the optimum by the fastest means. The rules are "gd", "sgd", "momentum",
+        "nesterov", "rmsprop", "adam" and "adagrad".
+    learning_rate : float or None
+        A number runs the textbook rule on the features as they are, from zero. None standardises
+        implicitly, and chooses and adapts the rate. "auto" has no rate.
+    schedule : None, "constant", "inverse", "cosine", "plateau" or a function
+        A function maps the epoch, counted from 0, to a factor on the rate.
+    batch_size : int
+        Rows for each update. "gd" uses all.
+    max_epochs, max_updates : int
+        The fit stops after this many epochs or, for a rule, updates.
+    tol : float, "auto" or None
+        Stop once the objective is within this share of its least value. "auto" is 1e-6 for the "auto"
+        optimizer, 1e-4 for "gd" and 1e-3 for minibatch rules. None runs every epoch.
+    l2, l1 : float, or one for each term
+        The penalties. The intercept has none.
+    fit_intercept, shuffle, warm_start : bool
+        `shuffle` reorders the rows in every epoch; `warm_start` begins at the last fit's coefficients.
+    random_state : int, generator or None
+        The same seed, data and thread count give the same bits.
+    n_jobs : int or None
+        Threads to use; None means all usable cores.
+    verbose : bool
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn. For a table there is one coefficient for each of `terms_`.
+    history_ : History
+        The loss and score after each epoch, and how the fit ended.
+    method_ : str
+        The rule's name, or the method that "auto" chose.
+    """
+
+    _loss_kind: ClassVar[type[Loss]]
+
+    def __init__(
+        self,
+        optimizer: Any = "auto",
+        *,
+        learning_rate: float | None = None,
+        schedule: Any = None,
+        batch_size: int = 32,
+        max_epochs: int = 1000,
+        max_updates: int | None = None,
+        tol: float | str | None = "auto",
+        l2: Any = 0.0,
+        l1: Any = 0.0,
+        fit_intercept: bool = True,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.max_updates = max_updates
+        self.tol = tol
+        self.l2 = l2
+        self.l1 = l1
+        self.fit_intercept = fit_intercept
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        validation: Any = None,
+        checkpoint: Checkpointer | None = None,
+    ) -> Self:
+        """Fit the model. If that fails or is interrupted, the model stays as it was.
+
+        `offset` is added to the scores. `validation` is (X, y), (X, y, sample_weight) or
+        (X, y, sample_weight, offset), or a scan: the fit stops when its loss has not improved for 10
+        epochs, and keeps the best epoch.
+        """
+        check_parameters(self)
+        with ExitStack() as stack:
+            stack.enter_context(threads.using(self.n_jobs))
+            dataset = stack.enter_context(self._open(X, y, sample_weight, offset))
+            earlier = checkpoint.resume(self, X, dataset) if checkpoint else None
+            held_out = None
+            if validation is not None:
+                held_out = stack.enter_context(self._open_validation(validation, dataset.schema))
+            run = self._fit_dataset(dataset, held_out, earlier, [checkpoint.save] if checkpoint else [])
+        status = run.history.status
+        if status in ("oscillating", "separable") or (status == "max_epochs" and self.tol is not None):
+            warnings.warn(run.history.message, ConvergenceWarning, stacklevel=2)
+        self._adopt(run, dataset.schema)
+        return self
+
+    def _fit_dataset(
+        self,
+        dataset: Dataset,
+        validation: Dataset | None = None,
+        earlier: Run | None = None,
+        observers: list[Callable[[Run], None]] | None = None,
+    ) -> Run:
+        """A whole fit on rows that are already open. It warns of nothing, and changes nothing."""
+        objective = self._objective(dataset)
+        self._check_targets(objective, dataset.schema)
+        start = self._warm_theta(dataset.schema, objective.shape)
+        solver: Solver
+        if is_auto(self.optimizer):
+            solver = automatic(objective, earlier.theta if earlier else start, self._tol(DEFAULT_TOL))
+        else:
+            solver = Descent(objective, self._settings(), start, earlier.state if earlier else None)
+        held_out = None
+        if validation is not None:
+            held_out = objective.over(validation.source, Penalty())
+            held_out.refuse_bad_values()
+        observers = observers or []
+        if not self.verbose:
+            return drive(solver, objective, self.max_epochs, held_out, earlier=earlier, observers=observers)
+        with progress_bar(self.max_epochs) as show:
+            run = drive(
+                solver, objective, self.max_epochs, held_out, earlier=earlier, observers=[*observers, show]
+            )
+            show(run)
+        return run
+
+    def _partial_fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, classes: Array | None = None
+    ) -> Self:
+        check_parameters(self)
+        fitted = self.__sklearn_is_fitted__()
+        with (
+            threads.using(self.n_jobs),
+            self._open(X, y, sample_weight, offset, self._schema if fitted else None, classes) as dataset,
+        ):
+            objective, settings = self._objective(dataset), self._settings(limited=False)
+            if fitted and objective.shape != self._theta.shape:
+                raise ValueError(f"y has {objective.outputs} targets, but the model has {len(self._theta)}.")
+            start, state = (self._theta, self._state_for(settings)) if fitted else (None, None)
+            run = drive(Descent(objective, settings, start, state, new_rows=True), objective, 1)
+        if fitted:
+            self.history_.continue_with(run.history)
+            run.history = self.history_
+        self._adopt(run, dataset.schema)
+        return self
+
+    def _state_for(self, settings: Settings) -> DescentState | None:
+        """The last run's state, if it was this rule's and still matches the coefficients."""
+        state = self._state
+        same_rule = state is not None and self.method_ == type(settings.rule).__name__.lower()
+        if state is None or not same_rule or (state.moments is None) != (settings.learning_rate is not None):
+            return None
+        return state if np.array_equal(state.position.theta, self._theta) else None
+
+    @contextmanager
+    def _open(
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        offset: Any,
+        schema: Schema | None = None,
+        classes: Array | None = None,
+    ) -> Iterator[Dataset]:
+        labelled = self._loss_kind.labelled
+        with (
+            self._under_own_name(),
+            open_dataset(X, y, weight, offset, labelled=labelled, schema=schema, classes=classes) as dataset,
+        ):
+            yield dataset
+
+    @contextmanager
+    def _under_own_name(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            if "the model is expecting" not in str(error):
+                raise
+            raise ValueError(str(error).replace("the model", type(self).__name__)) from None
+
+    def _open_validation(self, validation: Any, schema: Schema) -> Any:
+        parts = tuple(validation) if isinstance(validation, tuple | list) else (validation,)
+        if not 1 <= len(parts) <= 4:
+            raise ValueError("validation must be (X, y), optionally followed by sample_weight and offset.")
+        X, y, weight, offset = (*parts, None, None, None)[:4]
+        return self._open(X, y, weight, offset, schema)
+
+    def _loss(self, schema: Schema) -> Loss:
+        """The loss, whose settings are the estimator's parameters of the same names."""
+        return self._loss_kind(**{name: getattr(self, name) for name in self._loss_kind.setting_names()})
+
+    def _objective(self, dataset: Dataset) -> Objective:
+        """What this estimator minimises on these rows."""
+        source, loss = self._weighted(dataset), self._loss(dataset.schema)
+        classes = dataset.schema.classes
+        outputs = source.targets if classes is None else len(classes) if loss.coupled else 1
+        if outputs * source.columns > MAX_COEFFICIENTS:
+            raise ValueError(
+                f"{outputs:,} outputs of {source.columns:,} terms each exceed the limit of "
+                f"{MAX_COEFFICIENTS:,} coefficients."
+            )
+        penalty = Penalty.checked(self.l2, self.l1, source.columns)
+        return Objective(source, loss, penalty, outputs, bool(self.fit_intercept))
+
+    def _weighted(self, dataset: Dataset) -> Source:
+        return dataset.source
+
+    def _check_targets(self, objective: Objective, schema: Schema) -> None:
+        """Refuse targets from which a whole fit can learn nothing."""
+
+    def _tol(self, default: float) -> Any:
+        return default if is_auto(self.tol) else self.tol
+
+    def _settings(self, limited: bool = True) -> Settings:
+        rule = rule_for(self.optimizer)
+        return Settings(
+            rule,
+            None if self.learning_rate is None else float(self.learning_rate),
+            self.schedule,
+            int(self.batch_size),
+            int(self.max_epochs),
+            self.max_updates if limited else None,
+            self._tol(1e-4 if rule.full_batch else 1e-3),
+            seed_from(self.random_state) if self.shuffle and not rule.full_batch else None,
+        )
+
+    def _warm_theta(self, schema: Schema, shape: tuple[int, int]) -> Array | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        theta = self._theta
+        if theta.shape != shape:
+            raise ValueError(
+                f"warm_start needs the last fit's shape, {theta.shape[0]} outputs of {theta.shape[1] - 1} terms, "
+                f"but this data has {shape[0]} of {shape[1] - 1}."
+            )
+        theta[:, -1] *= self.fit_intercept
+        return theta
+
+    def _adopt(self, run: Run, schema: Schema) -> None:
+        """Become the result of a run, all at once."""
+        flat = schema.flat_target and schema.classes is None
+        fitted = {
+            "coef_": (run.theta[0, :-1] if flat else run.theta[:, :-1]).copy(),
+            "intercept_": run.theta[0, -1] if flat else run.theta[:, -1].copy(),
+            "n_iter_": len(run.history) if schema.classes is None else np.array([len(run.history)]),
+            "n_features_in_": schema.features,
+            "history_": run.history,
+            "method_": run.method,
+            "_schema": schema,
+            "_state": run.state,
+        }
+        if schema.classes is not None:
+            fitted["classes_"] = schema.classes
+        self.__dict__.update(fitted)
+
+    coef_: Array
+    intercept_: Any
+    history_: Any
+    method_: str
+    _schema: Schema
+    _state: DescentState | None
+
+    @property
+    def _theta(self) -> Array:
+        """A copy of the coefficients with the intercept last. `coef_` is the truth, so users may set it."""
+        coef = np.atleast_2d(self.coef_)
+        theta = np.empty((coef.shape[0], coef.shape[1] + 1))
+        theta[:, :-1], theta[:, -1] = coef, self.intercept_
+        return theta
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The columns of the table that was fitted."""
+        encoding = self._fitted_schema.encoding
+        if encoding is None:
+            raise AttributeError("feature_names_in_ exists only after a fit on a table.")
+        return np.array(encoding.names, dtype=object)
+
+    @property
+    def terms_(self) -> list[str]:
+        """The name of each coefficient's term: `x0`, `x1`, … for an array."""
+        schema = self._fitted_schema
+        return list(schema.encoding.terms) if schema.encoding else [f"x{j}" for j in range(schema.features)]
+
+    @property
+    def notes_(self) -> list[str]:
+        """What was decided about a table's columns and rows, in plain sentences."""
+        encoding = self._fitted_schema.encoding
+        return list(encoding.notes) if encoding else []
+
+    @property
+    def _fitted_schema(self) -> Schema:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._schema
+
+    def _map_scores(self, X: Any, offset: Any, finish: Callable[[Array], Array]) -> Any:
+        """`finish` on the (outputs, rows) scores of all rows of X."""
+        schema, theta = self._fitted_schema, self._theta
+        with threads.allowing(self.n_jobs), self._under_own_name():
+            return map_rows(X, offset, schema, partial(_finished_scores, theta, finish))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Accuracy for a classifier, the share of deviance explained for Poisson, and otherwise R²."""
+        with threads.using(self.n_jobs), self._open_for_score(X, y, sample_weight, offset) as dataset:
+            theta = self._theta
+            objective = Objective(dataset.source, self._loss(dataset.schema), Penalty(), len(theta), True)
+            values, errors = objective.measure(theta[None])
+            if not np.isfinite(values).all():
+                objective.refuse_bad_values()
+            return float(objective.scores(errors)[0])
+
+    def _open_for_score(self, X: Any, y: Any, weight: Any, offset: Any) -> Any:
+        return self._open(X, y, weight, offset, self._fitted_schema)
+
+    def summary(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, **options: Any
+    ) -> Any:
+        """Estimates with standard errors, tests and intervals, given the rows that were fitted.
+
+        The options are those of `schuss.inference.summarise`.
+        """
+        from schuss.inference import summarise
+
+        return summarise(self, X, y, sample_weight, offset=offset, **options)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_schema" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _finished_scores(
+    theta: Array, finish: Callable[[Array], Array], X: Matrix, offset: Array | None
+) -> Array:
+    if offset is not None and len(offset) not in (1, len(theta)):
+        raise ValueError(f"offset has {len(offset)} columns, but the model has {len(theta)} outputs.")
+    return finish(block_sums.scores(theta, X, offset))

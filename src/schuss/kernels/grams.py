@@ -1,0 +1,116 @@
+"""Kernels for the Hessian: sums of h · xxᵀ, where x is a row less `shift`, with a 1 for the intercept.
+
+The result is padded. Dense X fills its lower triangle; for sparse X it is half of a symmetric sum.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from schuss.aliases import Array
+from schuss.kernels.bridge import by_type, kernel
+from schuss.kernels.products import add_gram, shifted_rows
+from schuss.kernels.storage import entries_of, is_sparse, row_at
+
+
+@kernel
+def gram(X: Any, h: Array, start: int, stop: int, shift: Array, tile: Array, out: Array) -> None:
+    """The sum over a range of rows."""
+    _add_rows(X, None, start, stop - start, h[start:], shift, tile, out)
+
+
+@kernel
+def pair_grams(
+    X: Any, curve: Array, start: int, stop: int, shift: Array, least: Array, faint: float,
+    lists: Array, h: Array, tile: Array, out: Array,
+) -> None:  # fmt: skip
+    """Softmax's Hessian, as one sum for each pair of classes k > l, with h = weight · pₖ · pₗ.
+
+    Most of these h are tiny. A pair is left out where both probabilities are below `faint`. Rows whose h
+    is below both classes' `least` are thinned: one stands for many, with their sum.
+    """
+    classes, size = len(curve), lists.shape[1]
+    likely, chosen, inverse, share, weights = lists[0], lists[1], h[0], h[1], h[2]
+    for first in range(start, stop, size):
+        count, p = min(size, stop - first), curve[:, first:]
+        for i in range(count):
+            inverse[i] = 1e-300
+        for k in range(classes):
+            line = curve[k, first:]
+            for i in range(count):
+                inverse[i] += line[i]
+        for k in range(classes):
+            found = np.uint64(0)
+            for i in range(count):
+                likely[found], share[found] = i, p[k, i] / inverse[i]
+                found += np.uint64(p[k, i] > faint * inverse[i])
+            for other in range(classes):
+                if other == k:
+                    continue
+                floor, credit, taken = min(least[k], least[other]), 0.0, 0
+                for place in range(found):
+                    i = likely[place]
+                    # The likelier class of the two speaks for the pair.
+                    mine = p[k, i] > p[other, i] if k > other else p[k, i] >= p[other, i]
+                    credit += share[place] * p[other, i] * mine
+                    if credit > floor:
+                        own = share[place] * p[other, i]
+                        chosen[taken], weights[taken] = first + i, max(own, floor)
+                        credit, taken = credit - weights[taken] if floor else 0.0, taken + 1
+                high, low = max(k, other), min(k, other)
+                _add_rows(X, chosen, 0, taken, weights, shift, tile, out[high * (high - 1) // 2 + low])
+
+
+@by_type
+def _add_rows(X: Any, order: Any, first: Any, count: Any, h: Any, shift: Any, tile: Any, out: Any) -> Any:
+    return _add_sparse_rows if is_sparse(X) else _add_dense_rows
+
+
+def _add_dense_rows(
+    X: Array, order: Any, first: int, count: int, h: Array, shift: Array, tile: Array, out: Array
+) -> None:
+    for done in range(0, count, len(tile)):
+        height = min(len(tile), count - done)
+        _fill_tile(X, order, first + done, height, h[done:], shift, tile)
+        add_gram(tile, height, out)
+
+
+@by_type
+def _fill_tile(X: Any, order: Any, first: Any, count: Any, h: Any, shift: Any, tile: Any) -> Any:
+    """tile[i] = √h[i] · (X[i] − shift, 1), by way of a `shift` that is padded and has −1 there."""
+    return _fill_by_row if X.layout == "C" else _fill_by_column
+
+
+def _fill_by_row(X: Array, order: Any, first: int, count: int, h: Array, shift: Array, tile: Array) -> None:
+    shifted_rows(X, order, first, count, 0, X.shape[1], h, shift, tile)
+
+
+def _fill_by_column(
+    X: Array, order: Any, first: int, count: int, h: Array, shift: Array, tile: Array
+) -> None:
+    last = X.shape[1]
+    for i in range(count):
+        tile[i, last] = np.sqrt(h[i])
+    for j in range(last):
+        centre = shift[j]
+        for i in range(count):
+            tile[i, j] = tile[i, last] * (X[row_at(order, first + i), j] - centre)
+
+
+def _add_sparse_rows(
+    X: Any, order: Any, first: int, count: int, h: Array, shift: Array, tile: Array, out: Array
+) -> None:
+    values, columns, last = X[0], X[1], np.uint64(tile.shape[0])
+    for i in range(count):
+        start, stop = entries_of(X, row_at(order, first + i))
+        weight = h[i]
+        out[last, last] += weight / 2
+        for entry in range(start, stop):
+            j = columns[entry]
+            x = values[entry] - shift[j]
+            line, weighted = out[j], weight * x
+            for before in range(start, entry):
+                other = columns[before]
+                line[other] += weighted * (values[before] - shift[other])
+            line[j] += weighted * x / 2
+            line[last] += weighted

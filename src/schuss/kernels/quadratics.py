@@ -1,0 +1,26 @@
+"""A kernel for a quadratic with an L1 penalty, whose Hessian is in memory."""
+
+from schuss.aliases import Array
+from schuss.kernels import vector_math  # noqa: F401  registers `shrink`
+from schuss.kernels.bridge import kernel
+from schuss.penalties import shrink
+
+
+@kernel
+def coordinate_descent(H: Array, l1: Array, w: Array, gradient: Array, sweeps: int, enough: float) -> bool:
+    """Minimise one coordinate at a time, keeping `gradient` in step with `w`. H has a unit diagonal.
+
+    Returns whether a sweep's squared moves summed to no more than `enough`.
+    """
+    for _ in range(sweeps):
+        moved = 0.0
+        for j in range(len(w)):
+            change = shrink(w[j] - gradient[j], l1[j]) - w[j]
+            if change != 0:
+                w[j] += change
+                moved += change * change
+                for i in range(len(w)):
+                    gradient[i] += change * H[j, i]
+        if moved <= enough:
+            return True
+    return False

@@ -1,0 +1,226 @@
+"""Kernels for the update rules: epochs of minibatches, and single updates.
+
+Coefficients W are (outputs, padded columns) with the intercept after the last feature, and the rule's state
+is (outputs, slots, columns + 1). `units` is (centre, scale, size), each a float or an array: the rule sees
+feature j centred on centre[j], and coefficient [k, j] in units of size[k] · scale[j].
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
+
+from schuss.aliases import Array
+from schuss.kernels.bridge import helper, kernel
+from schuss.kernels.emit import Memory, Value, constant
+from schuss.kernels.products import prefetch
+from schuss.kernels.storage import add_gradient, entries_of, row_at
+from schuss.kernels.tiles import add_sums, apply_loss, find_scores, outputs_of
+from schuss.kernels.vector_math import at
+from schuss.penalties import shrink
+
+# In a lazy sweep, the last visit of a column that every step updates.
+ALWAYS = 1 << 62
+
+
+@helper
+def _shuffle(order: Array, seed: int) -> None:
+    """Fisher and Yates's shuffle of 0, 1, 2, …, with SplitMix64's random numbers."""
+    state = np.uint64(seed) * np.uint64(0xD1342543DE82EF95)
+    for i in range(np.uint64(len(order))):
+        state += np.uint64(0x9E3779B97F4A7C15)
+        bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        j = ((bits >> np.uint64(32)) * (i + np.uint64(1))) >> np.uint64(32)
+        order[i] = order[j]
+        order[j] = i
+
+
+@kernel
+def shuffle(order: Array, seed: int) -> None:
+    """Fill `order` with the permutation that this seed stands for."""
+    _shuffle(order, seed)
+
+
+@intrinsic
+def _exchange(typing: Any, state: Any, k: Any, j: Any, values: Any, writing: Any) -> Any:
+    """Write a coefficient's state from the tuple `values`, or, if `writing` is None, read one like it."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        memory = Memory(context, builder, state, arguments[0])
+        output, column = Value(builder, arguments[1]), Value(builder, arguments[2])
+        places = [memory.address(output, constant(output, slot), column) for slot in range(len(values))]
+        for slot, place in enumerate(places if writing != types.none else []):
+            item = builder.extract_value(arguments[3], slot)
+            builder.store(context.cast(builder, item, values[slot], types.float64), place)
+        return context.make_tuple(builder, signature.return_type, [builder.load(place) for place in places])
+
+    floats = types.BaseTuple.from_types([types.float64] * len(values))
+    return floats(state, types.intp, types.intp, values, writing), lower
+
+
+@helper
+def _stepped(
+    rule: Any, constants: Any, state: Array, k: int, j: int,
+    w: float, g: float, l1: float, rate: float, scale: float, size: float,
+) -> float:  # fmt: skip
+    """One coefficient after an update."""
+    old = _exchange(state, k, j, rule.start(), None)
+    estimate, gain, new = rule.step(g * scale * (1 / size), old, constants)
+    _exchange(state, k, j, new, True)
+    length = rate * size * scale * gain
+    return shrink(w - length * estimate, length * l1 * scale * (1 / size))
+
+
+@helper
+def _update(
+    rule: Any, t: int, rate: float, W: Array, state: Array, G: Array, share: float,
+    columns: Any, count: int, penalty: Any, units: Any, fit_intercept: bool,
+) -> None:  # fmt: skip
+    """Update the listed columns (the first `count`, if None) from the gradient `share` · G, and clear G."""
+    constants, last = rule.constants(float(t)), state.shape[2] - 1
+    (l2, l1), (centre, scale, sizes) = penalty, units
+    for k in range(len(W)):
+        common, size, moved = G[k, last] * share, at(sizes, k), 0.0
+        for place in range(count):
+            j = row_at(columns, place)
+            old = W[k, j]
+            g = G[k, j] * share - at(centre, j) * common + at(l2, j) * old
+            new = _stepped(rule, constants, state, k, j, old, g, at(l1, j), rate, at(scale, j), size)
+            moved += at(centre, j) * (new - old)
+            W[k, j], G[k, j] = new, 0.0
+        if fit_intercept:
+            new = _stepped(
+                rule, constants, state, k, last, W[k, last], common, 0.0, rate, at(scale, last), size
+            )
+            W[k, last] = new - moved
+        G[k, last] = 0.0
+
+
+@kernel
+def update(
+    rule: Any, t: int, rate: float, W: Array, state: Array, G: Array, penalty: Any, units: Any, fit_intercept: bool
+) -> None:  # fmt: skip
+    """Update number t, from the gradient G of the mean loss."""
+    _update(rule, t, rate, W, state, G, 1.0, None, state.shape[2] - 1, penalty, units, fit_intercept)
+
+
+@helper
+def _catch_up(W: Array, j: int, missed: int, rate: float, penalty: Any, units: Any) -> None:
+    """Apply the penalty of `missed` plain steps at once. Each maps |w| to a · |w| − c, down to zero."""
+    length = rate * at(units[1], j) * at(units[1], j)
+    a, c, factor, loss = 1 - length * at(penalty[0], j), length * at(penalty[1], j), 1.0, 0.0
+    if a == 1:
+        loss, missed = c * missed, 0
+    while missed:
+        if missed & 1:
+            factor, loss = factor * a, loss * a + c
+        a, c, missed = a * a, c * a + c, missed >> 1
+    for k in range(len(W)):
+        W[k, j] = shrink(W[k, j] * factor, loss)
+
+
+@helper
+def _touch(
+    X: Any, order: Array, first: int, count: int, t: int, rate: float, W: Array, penalty: Any, units: Any, lazy: Any
+) -> int:  # fmt: skip
+    """List the columns that a batch touches after those that every step does, and count them."""
+    touched, visits, found, exact = lazy
+    for i in range(count):
+        start, stop = entries_of(X, row_at(order, first + i))
+        for entry in range(start, stop):
+            j = X[1][entry]
+            if visits[j] < t:
+                if exact and visits[j] < t - 1 and (len(W) > 1 or W[0, j] != 0):
+                    _catch_up(W, j, t - 1 - visits[j], rate, penalty, units)
+                visits[j], touched[found] = t, j
+                found += 1
+    return found
+
+
+@helper
+def _settle(t: int, rate: float, W: Array, penalty: Any, units: Any, lazy: Any) -> None:
+    visits = lazy[1]
+    for j in range(len(visits)):
+        if visits[j] < t:
+            if lazy[3]:
+                _catch_up(W, j, t - visits[j], rate, penalty, units)
+            visits[j] = t
+
+
+@helper
+def _slopes(
+    loss: Any, X: Any, rows: Any, order: Array, first: int, count: int,
+    W: Array, last: int, scale: float, z: Array, work: Array, several: Any,
+) -> None:  # fmt: skip
+    for place in range(first + 16, min(first + 16 + count, len(order))):
+        prefetch(rows[0], order[np.uint64(place)])
+    find_scores(X, rows[2], order, first, count, W, W[:, last], scale, z, work, several)
+    apply_loss(loss, rows, order, first, count, z[: outputs_of(z, several)], None, None, work)
+
+
+@helper
+def _rescale(W: Array, last: int, scale: float, out: Array) -> None:
+    for k in range(len(W)):
+        for j in range(last):
+            out[k, j] = W[k, j] * scale
+        out[k, last] = W[k, last]
+
+
+@kernel
+def sweep(
+    loss: Any, rule: Any, X: Any, rows: Any, order: Array, seed: int, start: int, stop: int, batch: int,
+    t: int, rates: Array, mean_weight: float, W: Array, state: Array, G: Array, penalty: Any, units: Any,
+    fit_intercept: bool, lazy: Any, snapshots: Array, z: Array, work: Array, several: Any,
+) -> int:  # fmt: skip
+    """One epoch over `order[start:stop]` for each rate; returns the new count of updates t.
+
+    Unless `seed` is negative, each epoch shuffles first, with the next seed. Unless `snapshots` is
+    empty, it gets the coefficients after each epoch.
+
+    A `rule` of None is plain SGD with one L2 strength, and batches that fit in a tile. Its decay is kept
+    in one number, so a step costs only its rows. Other sparse steps skip columns if `lazy` is given.
+    """
+    last, tile = state.shape[2] - 1, z.shape[1]
+    for epoch in range(len(rates)):
+        if seed >= 0:
+            _shuffle(order, seed + epoch)
+        rate, scale = rates[epoch], 1.0
+        for begin in range(start, stop, batch):
+            size = min(batch, stop - begin)
+            share, t = 1 / (size * mean_weight), t + 1
+            if rule is None:
+                _slopes(loss, X, rows, order, begin, size, W, last, scale, z, work, several)
+                scale *= 1 - rate * penalty[0]
+                length = -rate * share / scale
+                for k in range(outputs_of(z, several)):
+                    total = 0.0
+                    for i in range(size):
+                        total += z[k, i]
+                        z[k, i] *= length
+                    G[k, last] = W[k, last] - rate * share * total * fit_intercept
+                add_gradient(X, order, begin, size, z, W, work, several)
+                for k in range(outputs_of(z, several)):
+                    W[k, last] = G[k, last]
+                if scale < 1e-20:
+                    _rescale(W, last, scale, W)
+                    scale = 1.0
+                continue
+            if lazy is not None:
+                found = _touch(X, order, begin, size, t, rate, W, penalty, units, lazy)
+            for first in range(begin, begin + size, tile):
+                count = min(tile, begin + size - first)
+                _slopes(loss, X, rows, order, first, count, W, last, 1.0, z, work, several)
+                add_gradient(X, order, first, count, z, G, work, several)
+                add_sums(z, count, G[:, last], several)
+            if lazy is None:
+                _update(rule, t, rate, W, state, G, share, None, last, penalty, units, fit_intercept)
+            else:
+                _update(rule, t, rate, W, state, G, share, lazy[0], found, penalty, units, fit_intercept)
+        if lazy is not None:
+            _settle(t, rate, W, penalty, units, lazy)
+        _rescale(W, last, scale, W)
+        if len(snapshots):
+            _rescale(W, last, 1.0, snapshots[epoch])
+    return t

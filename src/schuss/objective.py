@@ -1,0 +1,257 @@
+"""The objective: a loss and a penalty over a Source.
+
+Coefficients `theta` are (outputs, columns + 1) in the user's units, with the intercept last.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from schuss import block_sums
+from schuss.aliases import Array
+from schuss.data.arrays import check_finite
+from schuss.data.blocks import Block
+from schuss.data.sources import MemorySource, Source
+from schuss.losses import Loss
+from schuss.penalties import Penalty
+
+# What Python adds to any pass, in the units of `kernels.threads`.
+_CALL_COST = 250_000
+
+
+@dataclass(slots=True)
+class Point:
+    """The objective at `theta`. The gradient leaves out the L1 term."""
+
+    theta: Array
+    values: Array  # one for each output; softmax has its loss in the first
+    errors: Array
+    gradient: Array
+    value: float
+
+
+class Objective:
+    """The weighted mean loss plus the penalty, with its derivatives."""
+
+    def __init__(
+        self, source: Source, loss: Loss, penalty: Penalty, outputs: int, fit_intercept: bool
+    ) -> None:
+        self.source, self.loss, self.penalty = source, loss, penalty
+        self.outputs, self.fit_intercept = outputs, fit_intercept
+        self.shape = (outputs, source.columns + 1)
+        self.size = outputs * (source.columns + 1)
+        self.weight, self._target_sums, self._offset_sums = source.sum(partial(_survey, loss, outputs))
+        if not self.weight > 0:
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        self.visit_cost = block_sums.pass_cost(source.rows, source.entries, source.sparse, outputs)
+        self.pass_cost = self.visit_cost * (1 + source.visit_cost) + _CALL_COST + 10 * self.size
+
+    def over(self, source: Source, penalty: Penalty | None = None) -> "Objective":
+        """The same problem on other rows."""
+        return Objective(source, self.loss, penalty or self.penalty, self.outputs, self.fit_intercept)
+
+    def on_sample(self, rows: int) -> "Objective":
+        """The same problem on a sample of about this many rows, or itself if no sample will do."""
+        source = self.source
+        rows = min(rows, source.sample_bytes * source.rows // (12 * source.entries + 24 * source.rows))
+        if rows >= source.rows and source.whole:
+            return self
+        block = source.sample(max(rows, 2))
+        if not block.rows or (block.weight is not None and not block.weight.any()):
+            return self
+        return self.over(MemorySource([block]))
+
+    def on_columns(self, columns: Array) -> "Objective":
+        """The same problem with all other coefficients held at zero."""
+        return self.over(
+            self.source.map(partial(Block.with_columns, columns=columns)), self.penalty.on(columns)
+        )
+
+    def for_output(self, output: int) -> "Objective":
+        """One of several targets' problems."""
+        source = self.source.map(partial(_one_target, output))
+        return Objective(source, self.loss, self.penalty, 1, self.fit_intercept)
+
+    @property
+    def target_means(self) -> Array:
+        """The weighted mean of each target, or each class's share."""
+        return self._target_sums / self.weight
+
+    @cached_property
+    def _constant_scores(self) -> Array:
+        means = self.target_means
+        with np.errstate(divide="ignore"):
+            scores = self.loss.link(np.clip(means, 1e-12, 1 - 1e-12) if self.loss.labelled else means)
+        return np.where(scores > -np.inf, scores, -30.0)
+
+    def null_model(self) -> Array:
+        """Coefficients that predict about the mean for every row."""
+        theta = np.zeros(self.shape)
+        if self.fit_intercept:
+            theta[:, -1] = self._constant_scores - self._offset_sums / self.weight
+        return theta
+
+    def evaluate(self, theta: Array, keep: bool = False) -> Point:
+        """One pass. `keep` saves the rows' curvatures, for a Hessian or its products at this point."""
+        totals, gradient = self.source.sum(
+            partial(block_sums.evaluate, self.loss, theta, self.outputs, True, keep)
+        )
+        totals /= self.weight
+        gradient = np.divide(gradient, self.weight, order="C")
+        values = totals[:, 0]
+        if not self.penalty.absent:
+            gradient[:, :-1] += self.penalty.l2 * theta[:, :-1]
+            values = values + self.penalty.value(theta[:, :-1])
+        if not self.fit_intercept:
+            gradient[:, -1] = 0.0
+        return Point(theta, values, totals[:, 1], gradient, sum(values.tolist()))
+
+    def measure(self, thetas: Array) -> tuple[Array, Array]:
+        """The (models, outputs) values and errors of a stack of models, from one pass."""
+        stacked = thetas.reshape(-1, self.shape[1])
+        totals = self.source.sum(
+            partial(block_sums.evaluate, self.loss, stacked, self.outputs, False, False)
+        )[0]
+        totals = totals.reshape(len(thetas), self.outputs, 2) / self.weight
+        return totals[..., 0] + self.penalty.value(thetas[..., :-1]), totals[..., 1]
+
+    def scores(self, errors: Array) -> Array:
+        """Accuracy, or the share of a constant model's error that is explained, for each row of errors."""
+        if self.loss.labelled:
+            return 1 - errors[:, 0]
+        baseline = self._constant_errors
+        ratios = np.where(baseline > 0, errors / np.where(baseline > 0, baseline, 1), errors > 0)
+        return 1 - ratios.sum(axis=1) / self.outputs
+
+    @cached_property
+    def _constant_errors(self) -> Array:
+        return self.source.sum(partial(_constant_errors, self.loss, self._constant_scores)) / self.weight
+
+    def refuse_bad_values(self) -> None:
+        """Name the NaN or infinity that made a pass come out so, if X has one."""
+        self.source.sum(_check_block)
+
+    @cached_property
+    def shift(self) -> Array:
+        """A typical value of each column, taken off before squares are summed so that digits survive.
+
+        A sparse column has one only if it is stored in every row, and far from zero.
+        """
+        source = self.source
+        if not self.fit_intercept:
+            return np.zeros(source.columns)
+        whole = source.whole or source.sample(64)
+        X = whole.X[:: max(1, whole.rows // 15)]
+        if not source.sparse:
+            return np.sort(X, axis=0)[len(X) // 2].astype(float)
+        shift = np.zeros(source.columns)
+        common, counts = np.unique(X.indices, return_counts=True)
+        common = common[counts == X.shape[0]]
+        if len(common):
+            values = np.sort(X[:, common].toarray(), axis=0)
+            middle = values[len(values) // 2]
+            # A dummy that is usually 1 also looks constant here, and needs no shift.
+            far = (np.abs(middle) > 100 * (values[-1] - values[0])) & (middle != 1)
+            if far.any():
+                always = source.sum(partial(_stored_once, common[far])) == source.rows
+                shift[common[far][always]] = middle[far][always]
+        return shift
+
+    def spread(self, theta: Array | None = None) -> tuple[Array, Array, Array]:
+        """Each output's mean curvature at `theta`, and the columns' means and variances under it.
+
+        Without `theta` they are the plain weighted ones. Without an intercept nothing is centred.
+        """
+        curvatures, sums = self.source.sum(partial(block_sums.moments, self.loss, theta, self.shift))
+        first, second = sums / max(curvatures.mean(), 1e-300)
+        if not self.fit_intercept:
+            return curvatures / self.weight, np.zeros(len(first)), second
+        variances = second - first * first
+        variances[variances <= 1e-12 * second] = 0.0
+        return curvatures / self.weight, first + self.shift, variances
+
+    def product(self, theta: Array, direction: Array) -> Array:
+        """The Hessian at `theta` times a direction."""
+        product = self.source.sum(partial(block_sums.curvature_product, self.loss, theta, direction))
+        product = np.divide(product, self.weight, order="C")
+        if self.penalty.has_l2:
+            product[:, :-1] += self.penalty.l2 * direction[:, :-1]
+        if not self.fit_intercept:
+            product[:, -1] = 0.0
+        return product
+
+    def hessian(self, theta: Array, rows_per_class: float = np.inf) -> Array:
+        """The mean loss's Hessian, with no penalty, for columns from which `shift` is taken off.
+
+        For softmax it covers all coefficients, class by class, and is approximate unless
+        `rows_per_class` is infinite. For any other loss it is the first output's.
+        """
+        kept = rows_per_class / self.source.rows
+        sums = self.source.sum(partial(block_sums.hessian, self.loss, theta, self.shift, kept))
+        sums /= self.weight
+        if not self.loss.coupled:
+            return sums[0]
+        classes, width = self.shape
+        blocks, (high, low), each = (
+            np.zeros((classes, width, classes, width)),
+            np.tril_indices(classes, -1),
+            np.arange(classes),
+        )
+        blocks[high, :, low] = blocks[low, :, high] = -sums
+        blocks[each, :, each] = -blocks.sum(axis=2)
+        return blocks.reshape(self.size, self.size)
+
+    def recedes_along(self, direction: Array) -> bool:
+        """Whether the objective falls for ever in this direction, so that it has no finite optimum."""
+        extremes = np.array(self.source.sum(partial(_harm_and_move, self.loss, direction)))
+        harm, move = extremes.max(axis=0)
+        return bool(move > 0.05 and harm < 1e-2 * move)
+
+
+def _survey(loss: Loss, outputs: int, block: Block) -> tuple[float, Array, Any]:
+    """The weighted sums of 1, of the targets and of the offsets."""
+    loss.check_targets(block.y, block.first_row)
+    weight, offset = block.weight, block.offset
+    if offset is not None and len(offset) not in (1, outputs):
+        raise ValueError(f"offset has {len(offset)} columns, but the model has {outputs} outputs.")
+
+    def total(lines: Array) -> Array:
+        return lines.sum(axis=1) if weight is None else lines @ weight
+
+    targets = np.bincount(block.y[0].astype(np.intp), weight, outputs) if loss.coupled else total(block.y)
+    return (
+        float(block.rows if weight is None else weight.sum()),
+        targets,
+        0.0 if offset is None else total(offset),
+    )
+
+
+def _constant_errors(loss: Loss, scores: Array, block: Block) -> Array:
+    total = np.zeros(len(scores))
+    for start in range(0, block.rows, 8192):  # short runs keep NumPy's temporaries in the cache
+        rows = slice(start, start + 8192)
+        errors = loss.error(block.y[:, rows], scores[:, None])
+        total += errors.sum(axis=1) if block.weight is None else errors @ block.weight[rows]
+    return total
+
+
+def _one_target(output: int, block: Block) -> Block:
+    offset = None if block.offset is None else block.offset[output % len(block.offset)][None]
+    return Block(block.X, block.y[output][None], block.weight, offset, block.first_row)
+
+
+def _check_block(block: Block) -> None:
+    check_finite(block.X, block.first_row)
+
+
+def _stored_once(columns: Array, block: Block) -> Array:
+    X = block.X
+    return np.bincount(X.indices[: X.nnz], minlength=X.shape[1])[columns] * X.has_canonical_format
+
+
+def _harm_and_move(loss: Loss, direction: Array, block: Block) -> list[tuple[float, float]]:
+    moves = block_sums.scores(direction, block.X, None)
+    moves = moves if block.weight is None else moves * (block.weight > 0)
+    return [(loss.harm(block.y, moves).max(), np.abs(moves).max())]

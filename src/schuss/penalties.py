@@ -1,0 +1,74 @@
+"""The penalty l2/2 · ‖w‖² + l1 · ‖w‖₁, on coefficients without their intercept."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from schuss.aliases import Array, Real
+from schuss.elementary import choose
+
+
+def shrink(w: Real, threshold: Real) -> Real:
+    """The proximal step of L1: move w toward zero by `threshold`, and stop there."""
+    return choose(abs(w) <= threshold, 0.0, w - np.copysign(threshold, w))
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Each strength is a float, or an array with one for each feature."""
+
+    l2: Any = 0.0
+    l1: Any = 0.0
+
+    @classmethod
+    def checked(cls, l2: Any, l1: Any, features: int) -> "Penalty":
+        """The penalty with the user's strengths."""
+        return cls(_strength(l2, "l2", features), _strength(l1, "l1", features))
+
+    @property
+    def has_l1(self) -> bool:
+        return isinstance(self.l1, np.ndarray) or self.l1 > 0
+
+    @property
+    def has_l2(self) -> bool:
+        return isinstance(self.l2, np.ndarray) or self.l2 > 0
+
+    @property
+    def absent(self) -> bool:
+        return not (self.has_l1 or self.has_l2)
+
+    @property
+    def total(self) -> bool:
+        """Whether every coefficient is penalised, so that none can grow without end."""
+        strength = self.l1 + self.l2
+        return bool(strength.all() if isinstance(strength, np.ndarray) else strength)
+
+    def value(self, w: Array) -> Any:
+        """The penalty on each row of w."""
+        value = np.vecdot(w, self.l2 * w) / 2 if self.has_l2 else 0.0
+        return value + (self.l1 * np.abs(w)).sum(axis=-1) if self.has_l1 else value
+
+    def steepest(self, w: Array, gradient: Array) -> Array:
+        """The smallest subgradient at w, given the smooth part's gradient. It is zero at the optimum."""
+        return np.where(w == 0, shrink(gradient, self.l1), gradient + self.l1 * np.sign(w))
+
+    def on(self, columns: Array) -> "Penalty":
+        """The penalty of these features alone."""
+        return Penalty(*(s[columns] if isinstance(s, np.ndarray) else s for s in (self.l2, self.l1)))
+
+
+def _strength(given: Any, name: str, features: int) -> Any:
+    if type(given) in (float, int) and 0 <= given < np.inf:
+        return float(given)
+    try:
+        strength = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number, or one for each feature, not {given!r}.") from None
+    if strength.shape not in ((), (features,)):
+        raise ValueError(f"{name} has the shape {strength.shape}, but there are {features} features.")
+    valid = np.isfinite(strength) & (strength >= 0)
+    if not valid.all():
+        place = f" for feature {valid.argmin()}" if strength.ndim else ""
+        raise ValueError(f"{name} must be finite and at least 0, not {strength[~valid][0]}{place}.")
+    return strength if np.ptp(strength) else float(strength.flat[0])

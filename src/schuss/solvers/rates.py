@@ -1,0 +1,125 @@
+"""What `learning_rate=None` chooses: the units in which a rule runs, its first rate, and the later ones."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from schuss.aliases import Array
+from schuss.objective import Objective
+from schuss.solvers.stepping import Position, Stepper, Sweeper
+
+_TRIAL_UPDATES = 60
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The weight, means and variances of the rows so far, and the null model's loss and curvature."""
+
+    weight: float
+    means: Array
+    variances: Array
+    losses: Array
+    curvature: float
+
+    @classmethod
+    def of(cls, objective: Objective) -> "Moments":
+        """Those of an objective's rows."""
+        null = objective.null_model()
+        _, means, variances = objective.spread()
+        point = objective.evaluate(null)
+        if not math.isfinite(point.value):
+            objective.refuse_bad_values()
+        loss, mean = objective.loss, objective.target_means
+        if loss.labelled:
+            curvature = max(float(np.mean(mean * (1 - mean))), 1e-4)
+        else:
+            curvature = float(np.mean(loss.curvature(mean, loss.link(np.where(mean == 0, 1.0, mean)))))
+        losses = np.full(len(null), point.value) if loss.coupled else point.values
+        return cls(objective.weight, means, variances, losses, curvature)
+
+    def joined(self, later: "Moments") -> "Moments":
+        """Those of both sets of rows."""
+        weight = self.weight + later.weight
+        share, apart = later.weight / weight, later.means - self.means
+
+        def mixed(name: str) -> Any:
+            return (1 - share) * getattr(self, name) + share * getattr(later, name)
+
+        variances = mixed("variances") + share * (1 - share) * apart * apart
+        return Moments(weight, self.means + share * apart, variances, mixed("losses"), mixed("curvature"))
+
+    def units(self, objective: Objective) -> tuple[Array, Array, Array]:
+        """Units in which each coefficient has a curvature of 1, and the null model a loss of 1."""
+        centre, variances = self.means, self.variances
+        if objective.source.sparse and objective.source.columns > 1000:
+            # A mostly empty column gains little by centring, and steps can skip it if it is left alone.
+            centre = np.where(centre * centre > 0.05 * variances, centre, 0.0)
+            variances = variances + (self.means - centre) ** 2
+        curvatures = np.r_[self.curvature * variances + objective.penalty.l2, self.curvature]
+        scale = np.where(curvatures > 1e-300, curvatures, np.inf) ** -0.5
+        return centre, scale, np.sqrt(np.where(self.losses > 0, self.losses, 1.0))
+
+
+class Trial:
+    """Short runs of a rule on a sample, to see what a rate does."""
+
+    def __init__(
+        self, objective: Objective, sweeper: Sweeper, start: Array, updates: int = _TRIAL_UPDATES
+    ) -> None:
+        sample = objective.on_sample(min(max(updates * sweeper.batch, 2000), 20_000))
+        self.stepper = Stepper(sample, replace(sweeper, last_update=math.inf, seed=0))
+        self.position = Position.start(sweeper.rule, start)
+        self.epochs = math.ceil(updates / self.stepper.updates_per_epoch)
+        self.updates = self.epochs * self.stepper.updates_per_epoch
+        self.start_values = np.maximum(sample.measure(start[None])[0][0], 1e-300)
+        if sample.loss.coupled:
+            self.start_values = np.full(len(start), self.start_values.sum())
+
+    def outcome(self, rate: float) -> float:
+        """The loss after the run, as a share of that before; infinite if it blew up on the way."""
+        shares = (self.stepper.run(self.position, np.full(self.epochs, rate))[2] / self.start_values).mean(
+            axis=1
+        )
+        shares *= len(self.start_values) if self.stepper.objective.loss.coupled else 1
+        return float(shares[-2:].max()) if (shares < 10).all() else math.inf
+
+
+def first_rate(objective: Objective, sweeper: Sweeper) -> float:
+    """The rate that does best in a trial, lowered where an epoch is longer than the trial."""
+    trial, rate = Trial(objective, sweeper, objective.null_model()), 0.1
+    least = trial.outcome(rate)
+    for factor in (1 / 3, 3):
+        for _ in range(20):
+            outcome = trial.outcome(rate * factor)
+            if outcome >= least * (1 - 1e-4) and (least <= 1 or factor > 1):
+                break
+            rate, least = rate * factor, outcome
+    return rate * min(1.0, math.sqrt(trial.updates * sweeper.batch / objective.source.rows))
+
+
+def safer_rate(objective: Objective, sweeper: Sweeper, start: Array, rate: float) -> float:
+    """A round rate well below this one, at which the loss falls in a trial."""
+    trial, rate = (
+        Trial(objective, sweeper, start, 5 * _TRIAL_UPDATES),
+        10.0 ** math.floor(math.log10(rate) - 0.5),
+    )
+    while rate > 1e-200 and not (trial.outcome(3 * rate) <= 1 and trial.outcome(rate) <= 1):
+        rate /= 10
+    return float(f"{rate:.0e}")
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The rate, and how the loss has answered it in the last stretches of epochs."""
+
+    rate: float
+    loss: float
+    gains: int = 0
+
+    def after(self, loss: float, may_rise: bool) -> "Pace":
+        """Halve the rate when the loss has not fallen; raise it, if allowed, after steady gains."""
+        if not loss < self.loss:
+            return Pace(self.rate / 2, loss)
+        return Pace(self.rate * (1.3 if may_rise and self.gains >= 3 else 1), loss, self.gains + 1)
