@@ -4,6 +4,7 @@ Coefficients `theta` are (outputs, columns + 1), with the intercept last. Nothin
 total weight, so that a Source can add up the blocks.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -178,30 +179,46 @@ def _lower_triangle(size: int) -> Array:
     return np.tri(size, dtype=bool)
 
 
+def gram(block: Block, h: Array, shift: Array) -> Array:
+    """The sum of h · xxᵀ for x = (row − shift, 1), with one h ≥ 0 for each row."""
+    X, h = kernel_view(block)[0], np.ascontiguousarray(h)
+
+    def add(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
+        grams.gram(X, h, start, stop, ends, tile, out[0])
+
+    return _grams(block, shift, 1, gram_cost(block.rows, block.entries, block.sparse), add)[0]
+
+
 def hessian(loss: Loss, theta: Array, shift: Array, kept: float, block: Block) -> Array:
-    """Sums of h · xxᵀ for x = (row − shift, 1): one for most losses, and one a pair of classes for softmax.
+    """The Hessian as a stack of `gram`s: one for most losses, and one a pair of classes for softmax.
 
     Softmax keeps about the share `kept` of the rows for each class, or all if that is infinite.
     """
-    X, curve, size = kernel_view(block)[0], curve_at(loss, theta, block), len(shift) + 1
+    X, curve = kernel_view(block)[0], curve_at(loss, theta, block)
+    if not loss.coupled:
+        return gram(block, curve[0], shift)[None]
+    classes = len(curve)
+    pairs, least = classes * (classes - 1) // 2, _own_curvatures(curve).sum(axis=1) / (kept * block.rows)
+    faint = 0.1 / classes if least.any() else 0.0
+
+    def add(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
+        lists, h = np.empty((2, 4096), np.uint64), np.empty((3, 4096))
+        grams.pair_grams(X, curve, start, stop, ends, least, faint, lists, h, tile, out)
+
+    cost = gram_cost(block.rows, block.entries, block.sparse) * min(pairs, classes * kept)
+    return _grams(block, shift, pairs, cost + 20 * curve.size, add)
+
+
+def _grams(block: Block, shift: Array, count: int, cost: float, add: Callable[..., None]) -> Array:
+    size = len(shift) + 1
     width = padded(size)
-    ends = np.zeros(width)
+    ends, out = np.zeros(width), np.zeros((parts_for(cost), count, width, width))
     ends[: size - 1], ends[size - 1] = shift, -1.0
-    cost = gram_cost(block.rows, block.entries, block.sparse)
-    pairs = len(curve) * (len(curve) - 1) // 2 if loss.coupled else 1
-    if loss.coupled:
-        least = _own_curvatures(curve).sum(axis=1) / (kept * block.rows)
-        faint = 0.1 / len(curve) if least.any() else 0.0
-        cost = cost * min(pairs, len(curve) * kept) + curve.size * 20
-    out = np.zeros((parts_for(cost), pairs, width, width))
 
     def work(part: int, start: int, stop: int) -> None:
         # An odd number of cache lines to a row keeps a tile's columns out of each other's way.
         tile = np.empty((size - 1, 0)) if block.sparse else np.zeros((64 if size < 64 else 128, width | 8))
-        if not loss.coupled:
-            return grams.gram(X, curve[0], start, stop, ends, tile, out[part, 0])
-        lists, h = np.empty((2, 4096), np.uint64), np.empty((3, 4096))
-        return grams.pair_grams(X, curve, start, stop, ends, least, faint, lists, h, tile, out[part])
+        add(start, stop, ends, tile, out[part])
 
     over_rows(work, block.rows, cost, len(out))
     half = _sum_parts(out)[:, :size, :size]
