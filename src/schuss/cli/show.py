@@ -1,0 +1,21 @@
+"""`schuss show`."""
+
+from argparse import Namespace
+
+from schuss.cli.fit import print_summary
+from schuss.inference import describe
+from schuss.model_file import document
+from schuss.terminal import printable
+
+
+def run(options: Namespace) -> None:
+    """Print the summary that was saved with the model, or else its estimates, and then its settings."""
+    with document.opened(options.model) as saved:
+        model, lines = document.read_model(saved), saved.texts("summary")
+        summary = describe(model)
+    if lines and not (options.json or options.all_terms):
+        print("\n".join(map(printable, lines)))
+    else:
+        print_summary(summary, options)
+    if not options.json:
+        print("\n" + printable(" ".join(repr(model).split())))

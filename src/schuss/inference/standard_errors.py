@@ -1,0 +1,93 @@
+"""One target's standard errors, and the reasons to withhold them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from schuss.aliases import Array
+from schuss.data.notes import listed
+from schuss.inference.covariance import Covariance
+
+# Tests are given only if every coefficient is within this many standard errors of the optimum.
+_FARTHEST = 0.1
+_NEARLY_COLLINEAR = 1e7
+SEPARABLE = "No standard errors or p-values: the classes are separable, so no finite estimates exist."
+
+
+@dataclass
+class Errors:
+    """Standard errors for each coefficient, NaN where they would mislead, with notes that say why.
+
+    `factors` turn the inverse Hessian and the sandwich into covariances. A classical factor of None says
+    that the model gives no likelihood to trust, so that the robust errors stand for both.
+    """
+
+    covariance: Covariance
+    factors: tuple[float | None, float]
+    names: list[str]
+    notes: list[str] = field(default_factory=list)
+    at_optimum: bool = True
+    testable: bool = True
+
+    def __post_init__(self) -> None:
+        inverse, sandwich = self.covariance.variances()
+        classical, robust = self.factors
+        self.robust = np.sqrt(robust * sandwich)
+        self.classical = self.robust.copy() if classical is None else np.sqrt(classical * inverse)
+        self._withhold(~self.covariance.determined)
+        self.collinear = [[self.names[term] for term in terms] for terms in self.covariance.collinear]
+        self.notes += map(_collinear_note, self.collinear[:20])
+        if len(self.collinear) > 20:
+            self.notes.append(f"{len(self.collinear) - 20:,} more sets of terms are collinear or empty.")
+
+    def _withhold(self, where: Array | slice) -> None:
+        self.classical[where] = self.robust[where] = np.nan
+
+    def _named(self, where: Array) -> str:
+        return listed(self.names[term] for term in np.unique(np.flatnonzero(where) % len(self.names)))
+
+    def check(self, theta: Array, gradient: Array, may_recede: bool) -> None:
+        """Withhold the errors of coefficients that are not at a finite optimum of these rows."""
+        step = np.abs(self.covariance.step(gradient))
+        # On the way to infinity Newton's steps keep their length, while the curvature dies away.
+        receding = may_recede & (self.classical > 10 * self.robust) & (step > 1e-3 * np.abs(theta.ravel()))
+        far = (step > _FARTHEST * self.classical) & ~receding
+        if far.any():
+            self.at_optimum = False
+            self.notes.append(
+                "No standard errors or p-values: the coefficients are up to "
+                f"{np.max(step[far] / self.classical[far].clip(1e-300)):.2g} standard errors from the "
+                'optimum of these rows. Fit them with optimizer="auto".'
+            )
+            return self._withhold(slice(None))
+        if receding.any():
+            self.notes.append(
+                f"No standard errors for {self._named(receding)}: some rows are predicted perfectly, so "
+                "there is no finite estimate. Pool the rare levels, or set l2."
+            )
+            self._withhold(receding)
+        inflated = (self.covariance.inflation > _NEARLY_COLLINEAR) & ~np.isnan(self.classical)
+        inflated[len(self.names) - 1 :: len(self.names)] = False
+        if inflated.any():
+            self.notes.append(
+                f"Nearly collinear, so each one's own effect is uncertain: {self._named(inflated)}."
+            )
+
+    def matrix(self, robust: bool) -> Array:
+        """The covariances that go with the standard errors."""
+        classical, sandwich = self.factors
+        if robust or classical is None:
+            matrix = sandwich * self.covariance.matrix(True)
+        else:
+            matrix = classical * self.covariance.matrix(False)
+        matrix[np.isnan(self.classical)] = matrix[:, np.isnan(self.classical)] = np.nan
+        return matrix
+
+
+def _collinear_note(terms: list[str]) -> str:
+    if len(terms) == 1:
+        return f"{listed(terms)} is zero in every row, so it has no estimate."
+    return (
+        f"Collinear: {listed(terms)}. The rows cannot tell their effects apart, so they have no standard "
+        "errors. The other terms and the predictions are not affected."
+    )
