@@ -1,0 +1,1 @@
+"""Experiments: comparisons, plots, the report and the demo."""
