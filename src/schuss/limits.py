@@ -8,3 +8,4 @@ MAX_LEVELS = 1_000_000  # distinct values of one text column
 MAX_LEVEL_BYTES = 64_000_000  # the text of those values together
 MAX_ROW_BYTES = 64_000_000  # one row of a text file
 MAX_SHEET_BYTES = 2_000_000_000  # a spreadsheet, unpacked
+MAX_SHEET_CELLS = 100_000_000

@@ -119,8 +119,8 @@ class Cells:
         return True
 
     def _weigh_mark(self, mark: str) -> None:
-        for row, text in enumerate(self._strings[:8].to_pylist()):
-            whole, found, fraction = text.strip().lstrip("+-").partition(mark)
+        for row, text in enumerate(self._strings[:64]):
+            whole, found, fraction = text.as_py().strip().lstrip("+-").partition(mark)
             if found and (len(fraction) != 3 or len(whole) > 3 or whole[:1] in ("", "0")):
                 self._example(mark, row)
                 return
@@ -133,7 +133,9 @@ class Cells:
 
     @cached_property
     def _distinct(self) -> Text:
-        return text_of(self._strings)
+        distinct = text_of(self._strings)
+        distinct.levels.validate(full=True)  # as UTF-8; plain numbers need no such check
+        return distinct
 
     @cached_property
     def _trimmed(self) -> Any:

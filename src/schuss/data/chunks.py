@@ -23,6 +23,9 @@ class Numbers(NamedTuple):
     def take(self, rows: Array) -> "Numbers":
         return Numbers(self.values[rows], self.kind)
 
+    def copy(self) -> "Numbers":
+        return Numbers(self.values.copy(), self.kind)
+
     def missing(self) -> Array:
         return np.isnan(self.values)
 
@@ -39,6 +42,9 @@ class Text(NamedTuple):
 
     def take(self, rows: Array) -> "Text":
         return Text(self.codes[rows], self.levels, self.kind)
+
+    def copy(self) -> "Text":
+        return Text(self.codes.copy(), self.levels, self.kind)
 
     def missing(self) -> Array:
         return self.codes < 0
@@ -103,6 +109,13 @@ class Chunk:
         """Raise an error for the first row that `bad` marks, if there is one."""
         if bad.any():
             raise ValueError(f"Column {quoted(name)} {problem} at {self.place(int(bad.argmax()))}.")
+
+
+def packed(columns: dict[str, Column]) -> dict[str, Column]:
+    """The columns with their doubles in one allocation, which goes back to the system when it is freed."""
+    doubles = {name: c for name, c in columns.items() if isinstance(c, Numbers) and c.values.itemsize == 8}
+    rows = zip(doubles.items(), np.array([column.values for column in doubles.values()]), strict=True)
+    return columns | {name: Numbers(values, column.kind) for (name, column), values in rows}
 
 
 def text_of(array: Any, kind: str = "text") -> Text:

@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from schuss.data.blocks import Block, concatenate
-from schuss.data.parts import Parts, changed, deal, dealing_plan, gather, sizes_of
+from schuss.data.parts import Encode, Parts, changed, deal, dealing_plan, gather, sizes_of
 from schuss.data.sources import Source, add, visiting_order
 
 try:
@@ -124,7 +124,7 @@ class ClusterParts(Parts):
         while ahead:
             yield from ahead.popleft().result()
 
-    def source(self, encode: Callable[[Any], tuple[Block, Any]], block_bytes: int) -> tuple[Source, Any]:
+    def source(self, encode: Encode, block_bytes: int) -> tuple[Source, Any]:
         encoded = _submit(self.client, "encode", _Call(_encoded, self.changes, encode), self.partitions)
         sizes, remarks = self.joined(_submit(self.client, "measure", _Call(_remarks), encoded))
         return ClusterSource(ClusterParts(self.client, encoded), sizes), remarks
@@ -197,7 +197,7 @@ class ClusterSource(Source):
 
     def __init__(self, blocks: ClusterParts, sizes: Any) -> None:
         self._blocks, self._sizes, self._client = blocks, sizes, blocks.client
-        self.rows, self.entries, [(self.columns, self.sparse), *_] = sizes
+        self.rows, self.entries, [(self.columns, self.sparse, self.targets), *_] = sizes
 
     def sum(self, work: Callable[[Block], T]) -> T:
         return self._blocks.sum(work)

@@ -53,11 +53,9 @@ def _computed(tasks: list[Any]) -> Parts:
         from schuss.data.cluster import ClusterParts
 
         return ClusterParts.of(client, client.compute(tasks))[0]
-    store, kept, rows = Store(memory_budget(None) // 2), [], []
-    for chunk in _in_batches(tasks, 4 * usable_cores()):
-        kept.append(store.keep(chunk))
-        rows.append(chunk.rows)
-    return LocalParts.numbered(kept, rows, store, usable_cores())
+    store = Store(memory_budget(None) // 2)
+    kept = ((store.keep(chunk), chunk.rows) for chunk in _in_batches(tasks, 4 * usable_cores()))
+    return LocalParts.of(kept, store, usable_cores())
 
 
 def _in_batches(tasks: list[Any], size: int) -> Iterator[Chunk]:
@@ -152,7 +150,7 @@ def _cut(name: str, values: Any, lengths: tuple[int, ...]) -> list[Any]:
 
 
 def _mismatch(name: str, rows: int, shape: Any) -> str:
-    return f"X and {name} have inconsistent numbers of samples: X has {rows} rows, but {name} has the shape {shape}."
+    return f"X and {name} have inconsistent numbers of samples: {rows} rows, and the shape {shape}."
 
 
 def _row_in(partition: int, first_row: int, row: int) -> str:

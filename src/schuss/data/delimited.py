@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 
 from schuss.data.cells import Cells
-from schuss.data.chunks import Chunk
+from schuss.data.chunks import Chunk, packed
 from schuss.data.files import File, Findings, Job, Request
 from schuss.data.frames import check_width
 from schuss.data.layout import Layout, find_layout
@@ -27,7 +28,8 @@ class RowError(ValueError):
     """The text does not split into rows of the table's width."""
 
 
-class _Lines(NamedTuple):
+@dataclass(frozen=True)
+class _Lines:
     """Finds the line of a chunk's row by reading its piece again."""
 
     source: Input
@@ -67,7 +69,8 @@ class TextFile(File):
             str(place + 1) for place, name in enumerate(names) if not name and self._has_values(head, place)
         ]:
             self.notes.append(
-                f"Left out {counted(len(unnamed), 'column')} with no name in {self.name} (number {', '.join(unnamed)})."
+                f"Left out {counted(len(unnamed), 'column')} with no name in {self.name} "
+                f"(number {', '.join(unnamed)})."
             )
 
     def _has_values(self, head: bytes, place: int) -> bool:
@@ -84,7 +87,8 @@ class TextFile(File):
             yield partial(self._chunk, piece, request), piece.progress
 
     def _chunk(self, piece: Piece, request: Request) -> Chunk:
-        dialect, data, notes = self.layout.dialect, piece.data, []
+        dialect, data = self.layout.dialect, piece.data
+        notes: list[str] = []
         if (opened := dialect.open_quote(data, len(data))) is not None:
             raise RowError(f"The quote at {self.source.place(piece.offset + opened)} is never closed.")
         if piece.last:
@@ -92,14 +96,23 @@ class TextFile(File):
         origin = _Lines(self.source, dialect, piece.offset, len(data))
         table = self._table(data, piece.offset, [self._places[name] for name in request.columns.values()])
         styles, is_text = request.styles, request.text_columns
-        cells = {
-            name: Cells(strings, origin, name in is_text)
-            for name, strings in zip(request.columns, table.columns, strict=False)
-        }
-        evidence = {name: column.evidence for name, column in cells.items()}
-        styles = styles or request.rules.decide(evidence, self.separator, final=False)
-        columns = {name: column.column(styles[name]) for name, column in cells.items()}
-        return Chunk(len(table), columns, origin=origin, findings=Findings(evidence, notes))
+        try:
+            pairs = zip(request.columns, table.columns, strict=False)
+            cells = {name: Cells(strings, origin, name in is_text) for name, strings in pairs}
+            evidence = {name: column.evidence for name, column in cells.items()}
+            styles = styles or request.rules.decide(evidence, self.separator, final=False)
+            columns = {name: column.column(styles[name]) for name, column in cells.items()}
+        except pa.ArrowInvalid:
+            self._check_utf8(piece)
+            raise
+        return Chunk(len(table), packed(columns), origin=origin, findings=Findings(evidence, notes))
+
+    def _check_utf8(self, piece: Piece) -> None:
+        try:
+            piece.data.decode()
+        except UnicodeDecodeError as bad:
+            place = self.source.place(piece.offset + bad.start)
+            raise self.source.undecodable(f"The text at {place}") from None
 
     def _without_footer(self, piece: Piece) -> tuple[bytes, list[str]]:
         """The file's last rows, less the empty ones and the row of totals that spreadsheets add."""
@@ -131,12 +144,6 @@ class TextFile(File):
         try:
             return self._parse(b"\n".join(self._mended_rows(data, offset)), places)
         except pa.ArrowInvalid as error:
-            try:
-                data.decode()
-            except UnicodeDecodeError as bad:
-                raise self.source.undecodable(
-                    f"The text at {self.source.place(offset + bad.start)}"
-                ) from None
             raise ValueError(f"Cannot read the rows from {self.source.place(offset)}: {error}") from None
 
     def _parse(self, data: bytes, places: list[int]) -> Any:
@@ -149,7 +156,7 @@ class TextFile(File):
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+                column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted, check_utf8=False
             ),
         )
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from schuss.data.cells import Evidence, Style
-from schuss.data.chunks import Chunk
+from schuss.data.chunks import Chunk, packed
 from schuss.data.frames import chunk_of, names_of
 from schuss.data.streams import Input
 from schuss.data.styles import StyleRules
@@ -152,4 +152,4 @@ def _typed_chunk(table: Any, request: Request, origin: Callable[[int], str]) -> 
     as_text = {request.columns[name] for name in request.text_columns if name in request.columns}
     chunk = chunk_of(table, list(request.columns.values()), as_text)
     columns = dict(zip(request.columns, chunk.columns.values(), strict=True))
-    return Chunk(chunk.rows, columns, origin=origin, findings=Findings())
+    return Chunk(chunk.rows, packed(columns), origin=origin, findings=Findings())

@@ -100,8 +100,8 @@ def _to_arrow(array: Any) -> Any:
         levels = levels.map(str) if isinstance(levels, pd.IntervalIndex | pd.PeriodIndex) else levels
         indices = pa.array(codes, mask=codes < 0)
         return pa.DictionaryArray.from_arrays(indices, single(_to_arrow(levels)), safe=False)
-    if hasattr(values := getattr(array, "array", None), "__arrow_array__"):
-        return values.__arrow_array__()
+    if hasattr(getattr(array, "array", None), "__arrow_array__"):
+        return array.array.__arrow_array__()
     try:
         return pa.array(array, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types

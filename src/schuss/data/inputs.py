@@ -93,7 +93,8 @@ def _in_memory(
     chunk = _read_table(X, schema)
     matrix = as_matrix(X) if chunk is None else None
     check_length(target, "y", chunk.rows if matrix is None else matrix.shape[0])
-    flat_target, notes = target.ndim == 1, []
+    flat_target = target.ndim == 1
+    notes: list[str] = []
     if matrix is None:
         from schuss.data import tables
 

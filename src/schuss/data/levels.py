@@ -51,7 +51,7 @@ def is_number(text: str) -> bool:
 
 
 class LevelFinder:
-    """Finds what a text stands for: by its exact spelling, or else by the only level that is spelled alike."""
+    """Finds what a text stands for: by its exact spelling, or else by the one level spelled alike."""
 
     def __init__(self, meanings: dict[str, int]) -> None:
         self._exact = meanings

@@ -3,9 +3,10 @@
 import codecs
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +37,8 @@ def is_libsvm(head: bytes) -> bool:
     return False
 
 
-class _Lines(NamedTuple):
+@dataclass(frozen=True)
+class _Lines:
     source: Input
     offset: int
     size: int
@@ -85,7 +87,7 @@ class LibsvmFile(File):
 def _fault(words: list[bytes]) -> str | None:
     label, *pairs = filter(None, words)
     if not re.fullmatch(_NUMBER, label) or not np.isfinite(float(label)):
-        return f"starts with {quoted(label.decode(errors='replace'))}, where LIBSVM's format has a number as the label"
+        return f"starts with {quoted(label.decode(errors='replace'))}, which is not a number"
     seen = set()
     for pair in pairs:
         found = re.fullmatch(rb"(\d+):(%s)" % _NUMBER, pair)

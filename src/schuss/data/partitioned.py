@@ -162,10 +162,13 @@ def _from_indices(matrix: Any, indices: range) -> tuple[Matrix, Surprises]:
     return known, +surprises
 
 
-def _encode(encoder: Encoder, numbers: TargetNumbers, chunk: Chunk) -> tuple[Block, Surprises]:
+def _encode(
+    encoder: Encoder, numbers: TargetNumbers, chunk: Chunk, to_keep: bool = True
+) -> tuple[Block, Surprises]:
     check_weights(chunk)
     matrix, surprises = encoder(chunk)
-    _share_memory(chunk, matrix, encoder.schema.encoding)
+    if to_keep:
+        _share_memory(chunk, matrix, encoder.schema.encoding)
     return make_block(matrix, numbers(chunk), chunk.weight, chunk.offset, chunk.first_row), surprises
 
 
@@ -173,12 +176,10 @@ def check_weights(chunk: Chunk, weights: bool = True) -> None:
     """Refuse weights and offsets that cannot be used, naming their place."""
     if weights and chunk.weight is not None and (bad := ~(chunk.weight >= 0) | np.isinf(chunk.weight)).any():
         raise ValueError(f"The weight is missing, negative or infinite at {chunk.place(int(bad.argmax()))}.")
-    if (
-        chunk.offset is not None
-        and (bad := ~np.isfinite(chunk.offset).reshape(chunk.rows, -1).all(axis=1)).any()
-    ):
+    if chunk.offset is not None and not (finite := np.isfinite(chunk.offset)).all():
+        row = np.nonzero(~finite)[0][0]
         raise ValueError(
-            f"The exposure or offset at {chunk.place(int(bad.argmax()))} is missing or out of range. "
+            f"The exposure or offset at {chunk.place(row)} is missing or out of range. "
             "An exposure must be above zero."
         )
 
@@ -187,13 +188,15 @@ def _share_memory(chunk: Chunk, matrix: Matrix, encoding: Encoding | None) -> No
     """Let the chunk's numbers be views of the matrix that repeats them, so that they are held once."""
     if encoding is None or chunk.matrix is not None or not isinstance(matrix, np.ndarray):
         return
-    at = 0
+    columns, at = {}, 0
     for encoder in encoding.encoders:
         column = chunk.columns[encoder.name]
-        if isinstance(column, Numbers) and encoder.name not in encoding.text_columns:
-            if column.values.dtype == matrix.dtype and not column.missing().any():
-                chunk.columns[encoder.name] = Numbers(matrix[:, at], column.kind)
+        repeated = isinstance(column, Numbers) and encoder.name not in encoding.text_columns
+        if repeated and column[0].dtype == matrix.dtype and not column.missing().any():
+            columns[encoder.name] = Numbers(matrix[:, at], column.kind)
         at += encoder.width
+    # The others are copied, or they would keep alive the allocation that all of them shared.
+    chunk.columns = {name: columns.get(name) or column.copy() for name, column in chunk.columns.items()}
 
 
 def _profile(numbers: TargetNumbers, chunk: Chunk) -> Profile:

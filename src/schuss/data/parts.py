@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +16,9 @@ from schuss.data.sources import MemorySource, Source, add, visiting_order
 from schuss.data.spill import Store, fetch
 
 T = TypeVar("T")
-_JOINED_BYTES = 64_000_000  # blocks up to this size in all become one
+# Makes an item's block and some remarks. It is told `to_keep=False` if the block is soon dropped.
+Encode = Callable[..., tuple[Block, Any]]
+_JOINED_BYTES = 128_000_000  # data up to this size becomes one block
 
 
 class Parts(ABC):
@@ -36,7 +37,7 @@ class Parts(ABC):
         """The result of `work` on each item, a few at a time."""
 
     @abstractmethod
-    def source(self, encode: Callable[[Any], tuple[Block, Any]], block_bytes: int) -> tuple[Source, Any]:
+    def source(self, encode: Encode, block_bytes: int) -> tuple[Source, Any]:
         """A Source of the blocks that `encode` makes, about this large in all, and the sum of its remarks."""
 
 
@@ -64,9 +65,9 @@ def changed(item: Any, changes: Sequence[Callable[[Any], Any]]) -> Any:
     return item if item is not None and item.rows else None
 
 
-def sizes_of(block: Block) -> tuple[int, int, list[tuple[int, bool]]]:
+def sizes_of(block: Block) -> tuple[int, int, list[tuple[int, bool, int]]]:
     """What a Source must know of a block, for `add` to join."""
-    return block.rows, block.entries, [(block.X.shape[1], block.sparse)]
+    return block.rows, block.entries, [(block.X.shape[1], block.sparse, len(block.y))]
 
 
 def deal(block: Block, hands: int, seed: Sequence[int]) -> list[Block]:
@@ -101,14 +102,17 @@ class LocalParts(Parts):
         self.kept, self.store, self.threads, self.changes = kept, store, threads, changes
 
     @classmethod
-    def numbered(cls, kept: list[Any], rows: list[int], store: Store, threads: int) -> "LocalParts":
-        """Chunks with these numbers of rows, each told the number of its first."""
-        starts = accumulate(rows, initial=0)
-        return cls(
-            [pair for pair, count in zip(zip(kept, starts, strict=False), rows, strict=True) if count],
-            store,
-            threads,
-        )
+    def of(cls, chunks: Iterable[tuple[Any, int]], store: Store, threads: int) -> "LocalParts":
+        """From chunks as the store kept them, each with its number of rows."""
+        kept: list[tuple[Any, int]] = []
+        first_row = spilled = 0
+        for chunk, rows in chunks:
+            kept += [(chunk, first_row)] * (rows > 0)
+            first_row += rows
+            while store.spilled and spilled < len(kept):  # the solver has better use for that memory
+                kept[spilled] = store.keep(kept[spilled][0]), kept[spilled][1]
+                spilled += 1
+        return cls(kept, store, threads)
 
     def _visit(self, work: Callable[[Any], T], kept: tuple[Any, int]) -> list[T]:
         item = fetch(kept[0])
@@ -133,17 +137,19 @@ class LocalParts(Parts):
     def map(self, change: Callable[[Any], Any]) -> "LocalParts":
         return LocalParts(self.kept, self.store, self.threads, (*self.changes, change))
 
-    def source(self, encode: Callable[[Any], tuple[Block, Any]], block_bytes: int) -> tuple[Source, Any]:
+    def source(self, encode: Encode, block_bytes: int) -> tuple[Source, Any]:
         if self.store.bytes + block_bytes > self.store.room:
             sizes, remarks = self.sum(partial(_measured, encode))
-            return StreamedSource(self.map(lambda item: encode(item)[0]), sizes), remarks
+            return StreamedSource(self.map(lambda item: encode(item, to_keep=False)[0]), sizes), remarks
         blocks, remarks = zip(*self.results(encode), strict=True)
-        small = block_bytes < min(_JOINED_BYTES, self.store.room // 4)
-        return MemorySource([concatenate(blocks)] if small else blocks), reduce(add, remarks)
+        size = self.store.bytes + block_bytes
+        # Each sparse block costs a whole vector of coefficients in every pass, however few its rows.
+        joined = size < self.store.room // 2 and (size < _JOINED_BYTES or blocks[0].sparse)
+        return MemorySource([concatenate(blocks)] if joined else blocks), reduce(add, remarks)
 
 
-def _measured(encode: Callable[[Any], tuple[Block, Any]], item: Any) -> tuple[Any, Any]:
-    block, remarks = encode(item)
+def _measured(encode: Encode, item: Any) -> tuple[Any, Any]:
+    block, remarks = encode(item, to_keep=False)
     return sizes_of(block), remarks
 
 
@@ -153,8 +159,8 @@ class StreamedSource(Source):
     visit_cost = 3.0
 
     def __init__(self, blocks: LocalParts, sizes: Any) -> None:
-        self._blocks = blocks
-        self.rows, self.entries, [(self.columns, self.sparse), *_] = sizes
+        self._blocks, self._sizes = blocks, sizes
+        self.rows, self.entries, [(self.columns, self.sparse, self.targets), *_] = sizes
         self.sample_bytes = max(blocks.store.room // 3, 4_000_000)
 
     def sum(self, work: Callable[[Block], T]) -> T:
@@ -177,7 +183,7 @@ class StreamedSource(Source):
         rounds, hands = dealing_plan(count, 128)
         for turn in range(rounds):
             blocks = self._dealt(blocks, hands, (seed, turn))
-        return StreamedSource(blocks, (self.rows, self.entries, [(self.columns, self.sparse)]))
+        return StreamedSource(blocks, self._sizes)
 
     def _dealt(self, blocks: LocalParts, hands: int, seed: tuple[int, int]) -> LocalParts:
         table, store = Store(0), Store(blocks.store.room, blocks.store.bytes)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from schuss.data.chunks import Chunk, Text
 from schuss.data.delimited import RowError, TextFile
@@ -34,7 +35,7 @@ def open_file(
     if start.startswith(_OLD_EXCEL) or (start.startswith(ZIP) and _is_workbook(source)):
         from schuss.data.sheets import sheet_as_text
 
-        (source, notes), separator = sheet_as_text(source, sheet), ","
+        (source, notes), separator = sheet_as_text(source, sheet, known), ","
     head = _head(source)
     if head[:1000].count(b"\0") > len(head[:1000]) // 8:
         raise source.undecodable(source.name)
@@ -80,7 +81,7 @@ class Roles:
         """Move these columns to their places in the chunk."""
         columns = chunk.columns
         if self.target is not None:
-            chunk.target = columns[self.target]
+            chunk.target = columns[self.target].copy()
         if self.weight is not None:
             chunk.weight = self._numbers(chunk, self.weight)
         if self.exposure is not None:
@@ -94,7 +95,7 @@ class Roles:
     def _numbers(chunk: Chunk, name: str) -> Any:
         column = chunk.columns[name]
         if not isinstance(column, Text):
-            return column.values.astype(float, copy=False)
+            return column.values.astype(float)
         if chunk.findings.evidence:  # a text file, whose evidence will name the word
             return np.full(chunk.rows, np.nan)
         raise ValueError(f"Column {quoted(name)} must hold numbers, but holds text.")
@@ -156,14 +157,19 @@ class Reader:
             findings, chunk.findings = chunk.findings, None
             return store.keep(chunk), chunk.rows, findings, job[1]
 
-        kept, counts, findings = [], [], Findings()
-        for item, rows, found, done in in_threads(run, jobs(), self.threads):
-            kept.append(item)
-            counts.append(rows)
-            findings += found
-            if self.progress:
-                self.progress(done, total)
-        return LocalParts.numbered(kept, counts, store, self.threads), findings
+        findings = Findings()
+
+        def chunks() -> Iterator[tuple[Any, int]]:
+            nonlocal findings
+            for kept, rows, found, done in in_threads(run, jobs(), self.threads):
+                findings += found
+                if self.progress:
+                    self.progress(done, total)
+                yield kept, rows
+
+        parts = LocalParts.of(chunks(), store, self.threads)
+        pa.default_memory_pool().release_unused()
+        return parts, findings
 
 
 def _read_span(file: File, request: Request, roles: Roles, span: Any) -> list[Chunk]:

@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,27 +13,19 @@ import numpy as np
 from schuss.aliases import Array, Matrix
 from schuss.data.chunks import Chunk
 from schuss.data.datasets import Dataset, Schema
-from schuss.data.delimited import NO_HEADER
-from schuss.data.encoders import NumberEncoder, Surprises
+from schuss.data.encoders import Surprises
 from schuss.data.encoding import describe
-from schuss.data.files import File, Request, TableInMemory
 from schuss.data.frames import native
 from schuss.data.inputs import Scanned, is_table
 from schuss.data.layout import check_separator
-from schuss.data.levels import is_number
-from schuss.data.libsvm import LABEL, LibsvmFile
-from schuss.data.notes import listed, quoted, warn
+from schuss.data.notes import listed, warn
+from schuss.data.parsed import Options, ParsedFiles
 from schuss.data.partitioned import Encoder, Partitioned, check_weights
-from schuss.data.reading import Progress, Reader, Roles, open_file
-from schuss.data.spelling import find_columns, name_key
+from schuss.data.reading import Progress
 from schuss.data.spill import memory_budget
-from schuss.data.streams import Input, find_inputs
-from schuss.data.styles import StyleRules
+from schuss.data.streams import find_inputs
 from schuss.data.targets import Target
 from schuss.kernels.threads import thread_count
-
-_FEWEST_CELLS, _MOST_CELLS = 100_000, 1_200_000  # in a chunk; each takes some 64 bytes while it is parsed
-_PREDICTION_ROOM = 64_000_000  # rows that are read once gain nothing from staying in memory
 
 
 def scan(
@@ -72,7 +63,7 @@ def scan(
     encoding : of the text. The default is UTF-8.
     header : False if the first row is data. Columns are then column1, column2, ... or simply 1, 2, ...
     decimal, day_first : "." or ","; True or False. Needed only where no cell of the file shows it.
-    sheet : of a spreadsheet. The default is the first that has cells.
+    sheet : of a spreadsheet. The default is the first that has the target.
     memory : bytes, or a size such as "500MB". Rows beyond it are kept in a temporary file.
         The default follows the memory that is available.
     scheduler : the address of a Dask scheduler, or a Client, whose workers are to read and hold the rows.
@@ -82,7 +73,9 @@ def scan(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     options = Options(
-        *(None if name is None else str(name) for name in (target, weight, exposure)),
+        target=None if target is None else str(target),
+        weight=None if weight is None else str(weight),
+        exposure=None if exposure is None else str(exposure),
         ignore=_as_names(ignore),
         categorical=_as_names(categorical),
         separator=check_separator(separator),
@@ -91,7 +84,7 @@ def scan(
         day_first=day_first,
         sheet=sheet,
     )
-    tables = _Tables(options, memory_budget(memory), thread_count(n_jobs), scheduler, progress)
+    tables = ParsedFiles(options, memory_budget(memory), thread_count(n_jobs), scheduler, progress)
     if is_table(paths):
         tables.frame = native(paths)
     else:
@@ -106,29 +99,13 @@ def _as_names(names: Any) -> tuple[str, ...]:
     return tuple(map(str, [names] if isinstance(names, str | int) else names or ()))
 
 
-@dataclass(frozen=True)
-class Options:
-    """The settings of a scan that affect which rows and columns it gives."""
-
-    target: str | None
-    weight: str | None
-    exposure: str | None
-    ignore: tuple[str, ...]
-    categorical: tuple[str, ...]
-    separator: str | None
-    header: bool
-    decimal: str | None
-    day_first: bool | None
-    sheet: str | None
-
-
 class Scan(Scanned):
     """Files that are parsed when first needed, and only then. Make one with `scan`.
 
     Its temporary files go when it is closed or dropped, or when the process ends in any way.
     """
 
-    def __init__(self, tables: "_Tables", shares: tuple[tuple[float, int, bool], ...] = ()) -> None:
+    def __init__(self, tables: ParsedFiles, shares: tuple[tuple[float, int, bool], ...] = ()) -> None:
         self._tables, self._shares = tables, shares
         self._view: tuple[Partitioned, Partitioned] | None = None
         self._opened: tuple[Partitioned, Any, Dataset] | None = None
@@ -145,7 +122,8 @@ class Scan(Scanned):
         return Scan, (self._tables, self._shares)
 
     def __repr__(self) -> str:
-        return f"scan({listed([source.name for source in self._tables.inputs], 3) or 'a table'}, target={self.options.target!r})"
+        files = listed([source.name for source in self._tables.inputs], 3)
+        return f"scan({files or 'a table'}, target={self.options.target!r})"
 
     def close(self) -> None:
         """Free the rows, in memory, on disk and on a cluster."""
@@ -246,189 +224,3 @@ def _share_of(shares: Sequence[tuple[float, int, bool]], chunk: Chunk) -> Chunk:
         stream = np.random.PCG64([seed, depth]).advance(chunk.first_row)
         keep &= (np.random.Generator(stream).random(chunk.rows) < holdout) == held_out
     return chunk.where(keep)
-
-
-@dataclass
-class _Tables:
-    """The parsed rows that a scan and its splits share."""
-
-    options: Options
-    memory: int
-    threads: int
-    scheduler: Any
-    progress: Progress | None
-    inputs: list[Input] = field(default_factory=list)
-    frame: Any = None
-
-    def __post_init__(self) -> None:
-        self.lock = threading.RLock()
-        self._client: Any = None
-        self._parsed: dict[bool, tuple[Partitioned, dict[str, str], bool]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        address = self.scheduler if isinstance(self.scheduler, str) else None
-        return _Tables, (self.options, self.memory, self.threads, address, None, self.inputs, self.frame)
-
-    def close(self) -> None:
-        self._parsed.clear()
-        if self._client is not None:
-            self._client.close()
-            self._client = None
-
-    def check_unchanged(self) -> None:
-        for source in self.inputs:
-            source.check_unchanged()
-
-    @cached_property
-    def digests(self) -> list[bytes]:
-        if self.frame is not None:
-            import joblib
-
-            return [joblib.hash(self.frame).encode()]
-        return [source.digest() for source in self.inputs]
-
-    def table(self, schema: Schema | None, needs_target: bool) -> Partitioned:
-        """The rows with all their columns, or with those that a model needs, typed as it needs them."""
-        with self.lock:
-            self.check_unchanged()
-            kinds = _kinds_for(schema)
-            for own_types, (table, parsed, has_target) in self._parsed.items():
-                suits = (
-                    own_types
-                    if kinds is None
-                    else all(parsed.get(name) == kind for name, kind in kinds.items())
-                )
-                if suits and (has_target or not needs_target):
-                    return table
-            try:
-                self._parsed[kinds is None] = self._parse(schema, kinds, needs_target)
-            finally:
-                self.check_unchanged()  # which would be the cause of any other fault
-            return self._parsed[kinds is None][0]
-
-    def _files(self, known: list[str]) -> list[File]:
-        if self.frame is not None:
-            return [TableInMemory(self.frame)]
-        files: list[File] = []
-        for source in self.inputs:
-            options = self.options
-            files.append(
-                open_file(
-                    source,
-                    options.separator,
-                    options.header,
-                    files[0].names if files else known,
-                    options.sheet,
-                )
-            )
-            if isinstance(files[0], LibsvmFile) != isinstance(files[-1], LibsvmFile):
-                raise ValueError(f"Only one of {files[0].name} and {source.name} is a LIBSVM file.")
-        return files
-
-    def _find(self, wanted: Iterable[str], file: File) -> list[str]:
-        if not self.options.header:
-            wanted = [
-                f"column{name}" if name.isdecimal() and name not in file.names else name for name in wanted
-            ]
-        numbers = sum(map(is_number, file.names))
-        return find_columns(wanted, file.names, file.name, NO_HEADER if numbers > len(file.names) / 5 else "")
-
-    def _parse(self, schema: Schema | None, kinds: dict[str, str] | None, needs_target: bool) -> Any:
-        options = self.options
-        target = options.target if needs_target or kinds is None else None
-        named = [target, options.weight if needs_target or kinds is None else None, options.exposure]
-        files = self._files([*filter(None, named), *(kinds or [*options.ignore, *options.categorical])])
-        first, libsvm = files[0], isinstance(files[0], LibsvmFile)
-        if libsvm:
-            self._check_libsvm(first, schema)
-            named[0] = named[0] or LABEL
-        elif needs_target and target is None:
-            raise ValueError(
-                f"Name the target column. The columns of {first.name} are {listed(first.names)}."
-            )
-        roles = Roles(*(name and self._find([name], first)[0] for name in named), features=kinds or ())
-        special = [name for name in (roles.target, roles.weight, roles.exposure) if name]
-        categorical = self._find(options.categorical, first) if kinds is None else []
-        if roles.target and kinds is None and roles.target in special[1:]:
-            raise ValueError(
-                f"Column {quoted(roles.target)} cannot be both the target and a weight or exposure."
-            )
-        if kinds is None:
-            ignored = set(self._find(options.ignore, first)) - set(special)
-            names = [name for name in first.names if name not in ignored]
-            fixed = dict.fromkeys(categorical, "text")
-        else:
-            names, fixed = list(dict.fromkeys([*kinds, *special])), dict(kinds)
-        fixed |= dict.fromkeys(filter(None, (roles.weight, roles.exposure)), "number")
-        encoders = schema.encoding.encoders if schema and schema.encoding else []
-        usual = {
-            encoder.name: encoder.day_first for encoder in encoders if isinstance(encoder, NumberEncoder)
-        }
-        rules = StyleRules(fixed, options.decimal, options.day_first, usual, roles.target)
-        threads = min(self.threads, max(2, self.memory // 80_000_000))
-        cells = min(_MOST_CELLS, max(_FEWEST_CELLS, self.memory // (64 * (threads + 1))))
-        requests = [Request(self._columns(names, special, file), rules, cells) for file in files]
-        room = self.memory // 2 if needs_target else min(self.memory // 2, _PREDICTION_ROOM)
-        chunks, findings, styles = Reader(files, room, threads, self._connect(), self.progress).read(
-            requests, roles
-        )
-        notes = [note for file in files for note in file.notes] + findings.notes
-        if kinds is None:
-            notes += _extra_columns(files)
-        table = Partitioned(chunks, notes, self.frame is None, categorical)
-        if libsvm:
-            table.indices = range(findings.indices[0], findings.indices[1] + 1)
-        table.day_first = {
-            name: bool(style.detail)
-            for name, style in styles.items()
-            if style.kind == "date" and {"one way", "two ways"} & findings.evidence[name].examples.keys()
-        }
-        parsed = {
-            name: styles[name].kind if name in styles else fixed.get(name, "")
-            for name in names
-            if name not in special
-        }
-        return table, parsed, roles.target is not None
-
-    def _columns(self, names: list[str], special: list[str], file: File) -> dict[str, str]:
-        features = [name for name in names if name not in special]
-        found = dict(zip(features, self._find(features, file), strict=True))
-        return {name: found.get(name) or self._find([name], file)[0] for name in names}
-
-    def _check_libsvm(self, file: File, schema: Schema | None) -> None:
-        options = self.options
-        if options.ignore or options.categorical or options.weight or options.exposure:
-            raise ValueError(
-                f"{file.name} is a LIBSVM file, which has no named columns to ignore, weigh or categorise."
-            )
-        if schema and schema.encoding and schema.encoding.indices is None:
-            raise ValueError(
-                f"{file.name} is a LIBSVM file, but the model was fitted on a table with named columns."
-            )
-
-    def _connect(self) -> Any:
-        if not isinstance(self.scheduler, str):
-            return self.scheduler
-        if self._client is None:
-            from schuss.data.cluster import connect
-
-            self._client = connect(self.scheduler)
-        return self._client
-
-
-def _kinds_for(schema: Schema | None) -> dict[str, str] | None:
-    """The columns that a model needs and the kind of each, or None if it takes them all as they are."""
-    if schema is None or schema.encoding is None or schema.encoding.indices is not None:
-        return None
-    kinds = {encoder.name: getattr(encoder, "kind", "text") for encoder in schema.encoding.encoders}
-    return {name: "text" if kind == "boolean" else kind for name, kind in kinds.items()}
-
-
-def _extra_columns(files: Sequence[File]) -> list[str]:
-    known = set(map(name_key, files[0].names))
-    extras = ((file, [name for name in file.names if name_key(name) not in known]) for file in files[1:])
-    return [
-        f"Left out {listed(names)} of {file.name}, which {files[0].name} lacks."
-        for file, names in extras
-        if names
-    ]

@@ -4,17 +4,19 @@ import csv
 import datetime
 import io
 import zipfile
+from collections.abc import Collection
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
 from schuss.data.notes import listed, quoted
+from schuss.data.spelling import name_key
 from schuss.data.spill import TemporaryBytes, disk_errors
 from schuss.data.streams import Input
-from schuss.limits import MAX_SHEET_BYTES
+from schuss.limits import MAX_SHEET_BYTES, MAX_SHEET_CELLS
 
 
-def sheet_as_text(source: Input, sheet: str | None) -> tuple[Input, list[str]]:
+def sheet_as_text(source: Input, sheet: str | None, known: Collection[str]) -> tuple[Input, list[str]]:
     """A spreadsheet as CSV with a line for each row, and a note if other sheets were passed over."""
     try:
         with source.raw() as raw:
@@ -31,8 +33,11 @@ def sheet_as_text(source: Input, sheet: str | None) -> tuple[Input, list[str]]:
             raise ValueError(
                 f"{source.name} has no sheet {quoted(sheet)}. Its sheets are {listed(book.sheet_names)}."
             )
-        sheets = map(book.get_sheet_by_name, book.sheet_names if sheet is None else [sheet])
-        chosen = next((found for found in sheets if found.height), None)
+        chosen = _first_sheet(book, known) if sheet is None else book.get_sheet_by_name(sheet)
+        if chosen and (chosen.total_height + 1) * (chosen.total_width + 1) > MAX_SHEET_CELLS:
+            raise ValueError(
+                f"The sheet in {source.name} spans over {MAX_SHEET_CELLS:,} cells. Save it as CSV."
+            )
         rows = chosen.to_python(skip_empty_area=False) if chosen else []
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(
@@ -50,6 +55,16 @@ def sheet_as_text(source: Input, sheet: str | None) -> tuple[Input, list[str]]:
         else []
     )
     return Input(source.name, None, content, None, (content.size, 0)), notes
+
+
+def _first_sheet(book: Any, known: Collection[str]) -> Any:
+    """The first sheet with a known name near its top, or else the first that has cells."""
+    keys, fallback = set(map(name_key, known)), None
+    for found in map(book.get_sheet_by_name, book.sheet_names):
+        if any(name_key(str(cell)) in keys for row in found.to_python(nrows=50) for cell in row):
+            return found
+        fallback = fallback or (found if found.height else None)
+    return fallback
 
 
 def _cell_text(cell: Any) -> Any:

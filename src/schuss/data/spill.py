@@ -69,7 +69,7 @@ class TemporaryBytes:
             self._file = tempfile.TemporaryFile(prefix="schuss-", buffering=0)  # noqa: SIM115
         self._lock = threading.Lock()
         self.size = 0
-        self.close = weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.close)
         _OPEN_FILES[os.getpid(), id(self)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -166,6 +166,8 @@ class Store:
 
     def keep(self, item: Any) -> Any:
         """The item itself, or a `Spilled` one."""
+        if isinstance(item, Spilled):
+            return item
         buffers: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
         views = [buffer.raw() for buffer in buffers]
@@ -177,11 +179,6 @@ class Store:
         with disk_errors():
             start = file.write(*(part for view in views for part in (view, bytes(-view.nbytes % _ALIGNMENT))))
         return Spilled(file, skeleton, start, [view.nbytes for view in views])
-
-    def close(self) -> None:
-        """Give back the disk space now."""
-        if self._file:
-            self._file.close()
 
 
 def fetch(kept: Any) -> Any:

@@ -132,7 +132,7 @@ class Input:
         line = 1
         with self.open() as (stream, _):
             last = b""
-            while offset > 0 and (data := stream.read(min(offset, 1 << 22))[:offset]):
+            while offset > 0 and (data := stream.read(min(offset, 1 << 22))):
                 line += data.count(b"\n") + data.count(b"\r") - (last + data).count(b"\r\n")
                 offset, last = offset - len(data), data[-1:].replace(b"\n", b"")
         return line
@@ -144,14 +144,21 @@ class Input:
     def text_at(self, offset: int, size: int) -> bytes:
         """These bytes of the text, read again."""
         with self.open() as (stream, _):
-            return _read(stream, size, _skip(stream, offset, self.seekable_text))
+            _skip(stream, offset, self.seekable_text)
+            return bytes(_read(stream, size, b""))
 
 
-class _Recoded(NamedTuple):
-    text: io.TextIOWrapper
+class _Recoded(io.RawIOBase):
+    """A stream of text as UTF-8."""
 
-    def read(self, size: int) -> bytes:
-        return self.text.read(size).encode()
+    def __init__(self, text: Any) -> None:
+        self._text, self._ready = text, memoryview(b"")
+
+    def readinto(self, buffer: Any) -> int:
+        self._ready = self._ready or memoryview(self._text.read(1 << 20).encode())
+        size = min(len(buffer), len(self._ready))
+        buffer[:size], self._ready = self._ready[:size], self._ready[size:]
+        return size
 
 
 def _stamp(path: str) -> tuple[int, int]:
@@ -199,7 +206,7 @@ def _opened(name: str, encoding: str | None) -> Input:
 
 def _copied(name: str, stream: Any, encoding: str | None) -> Input:
     if isinstance(stream, io.TextIOBase):
-        stream, encoding = _Recoded(stream), None  # type: ignore[arg-type]
+        stream, encoding = _Recoded(stream), None
     content = TemporaryBytes()
     with disk_errors():
         shutil.copyfileobj(stream, content, 1 << 20)
@@ -219,43 +226,44 @@ def cut(source: Input, span: Span, size: int, end_of_rows: Callable[[bytes], int
     """The text in pieces of about `size` bytes. `end_of_rows` says how many bytes make whole rows."""
     with source.open() as (stream, tell):
         offset = span.start
-        carried = _skip(stream, offset, source.seekable_text)
+        carried = b""
+        _skip(stream, offset, source.seekable_text)
         while True:
             wanted = max(size, len(carried))
             if span.stop is not None:
                 wanted = min(wanted, span.stop - offset - len(carried))
-            fresh = stream.read(wanted) if wanted > 0 else b""
-            data = carried + fresh
-            if len(fresh) < wanted:
-                data += (fresh := stream.read(wanted))  # a short read need not be the end
-            if not fresh or wanted <= 0:
+            data = _read(stream, len(carried) + wanted, carried)
+            if len(data) < len(carried) + wanted or not wanted:
                 yield Piece(data, offset, span.stop is None, tell())
                 return
-            if end := end_of_rows(data):
-                yield Piece(data[:end], offset, False, tell())
+            end = end_of_rows(data)
+            carried = data[end:]
+            if end:
+                del data[end:]
+                yield Piece(data, offset, False, tell())
             elif len(data) > MAX_ROW_BYTES:
                 raise ValueError(
-                    f"The row at {source.place(offset)} is over {MAX_ROW_BYTES // 10**6} MB long. Is a quote left open?"
+                    f"The row at {source.place(offset)} is over {MAX_ROW_BYTES // 10**6} MB long. "
+                    "Is a quote left open?"
                 )
-            carried, offset = data[end:], offset + end
+            offset += end
 
 
-def _skip(stream: Any, offset: int, seekable: bool) -> bytes:
-    """Go to a byte of the text. Returns what was read beyond it."""
+def _skip(stream: Any, offset: int, seekable: bool) -> None:
     if seekable:
         stream.seek(offset)
-        return b""
-    while offset > 0 and (data := stream.read(min(offset, 1 << 22))):
-        if len(data) > offset:
-            return bytes(data[offset:])
+    while not seekable and offset > 0 and (data := stream.read(min(offset, 1 << 22))):
         offset -= len(data)
-    return b""
 
 
-def _read(stream: Any, size: int, data: bytes) -> bytes:
-    while len(data) < size and (more := stream.read(size - len(data))):
-        data += more
-    return data[:size]
+def _read(stream: Any, size: int, start: bytes) -> Any:
+    """A bytearray of `start` and then the stream: `size` bytes, unless the stream ends first."""
+    data, filled = bytearray(size), len(start)
+    data[:filled] = start
+    while filled < size and (more := stream.readinto(memoryview(data)[filled:])):
+        filled += more
+    del data[filled:]
+    return data
 
 
 def end_of_lines(data: bytes, stop: int | None = None) -> int:

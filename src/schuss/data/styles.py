@@ -26,7 +26,9 @@ class StyleRules:
         numbers = [columns[name].examples for name, kind in kinds.items() if kind == "number"]
         marks = {mark for mark in ".," for examples in numbers if mark in examples}
         dates = [columns[name].examples for name, kind in kinds.items() if kind == "date"]
-        orders = {order for order in ("day first", "month first") for examples in dates if order in examples}
+        orders: set[str] = {
+            order for order in ("day first", "month first") for examples in dates if order in examples
+        }
         styles = dict.fromkeys(columns, TEXT)
         for name, evidence in columns.items():
             if kinds[name] == "number":
@@ -78,7 +80,7 @@ class StyleRules:
         plain_csv = separator == "," and not marks and "1.234" not in examples
         if doubt and final and not plain_csv:
             raise ValueError(
-                f"Column {quoted(name)} has {_shown(doubt)}, where the mark may be a decimal mark or separate "
+                f"Column {quoted(name)} has {_shown(doubt)}, whose mark may be decimal or separate "
                 "thousands. Give the file's decimal mark, with --decimal (decimal= in Python)."
             )
         return "."
@@ -88,9 +90,7 @@ class StyleRules:
         if self.day_first is not None:
             against = "month first" if self.day_first else "day first"
             if final and against in own:
-                raise ValueError(
-                    f"Column {quoted(name)} has {_shown(examples[against])}, which is written {against}."
-                )
+                raise ValueError(f"Column {quoted(name)} has {_shown(examples[against])}, written {against}.")
             return self.day_first
         if len(own) == 2 and final:
             raise ValueError(
@@ -102,8 +102,9 @@ class StyleRules:
         usual = self.usual_order.get(name)
         if usual is None and final and "two ways" in examples:
             raise ValueError(
-                f"Column {quoted(name)} has the date {_shown(examples['two ways'])}, and no date shows whether the "
-                "day or the month comes first. Say --day-first or --month-first (day_first= in Python)."
+                f"Column {quoted(name)} has the date {_shown(examples['two ways'])}, and no date shows "
+                "whether the day or the month comes first. Say --day-first or --month-first "
+                "(day_first= in Python)."
             )
         return usual is not False
 

@@ -64,7 +64,7 @@ class Target:
         if (values := self.values) is None:
             raise ValueError(
                 f"The target has over {MAX_CLASSES:,} distinct values, which is the limit on classes. "
-                f"Is it {'an identifier' if self.is_text else 'a measurement (continuous), or an identifier'}?"
+                f"Is it {'an identifier' if self.is_text else 'continuous, or an identifier'}?"
             )
         check_classes(values)
         return values
