@@ -18,6 +18,7 @@ from schuss.data.inputs import is_dask, map_rows
 from schuss.data.partitioned import Partitioned
 from schuss.data.parts import LocalParts, Parts
 from schuss.data.spill import Store, memory_budget
+from schuss.data.tables import log_exposure
 from schuss.kernels.threads import usable_cores
 
 _NAMES = ("y", "sample_weight", "offset")
@@ -35,6 +36,8 @@ def partitioned(
     encoding = schema.encoding if schema else None
     wanted = (encoding.used, encoding.text_columns) if encoding and encoding.indices is None else (None, ())
     make = dask.delayed(partial(_chunks, wanted, labelled), pure=False)
+    if is_frame and offset is None and schema and schema.exposure:
+        offset = X.map_partitions(_log_exposure, schema.exposure, meta=("offset", float))
     partitions = _aligned(X, dict(zip(_NAMES, (y, weight, offset), strict=True)))
     tasks = [make(number, *parts) for number, parts in enumerate(partitions)]
     dtype = getattr(y, "dtype", None)
@@ -46,6 +49,10 @@ def partitioned(
         flat_target=y.ndim == 1,
         announce=True,
     )
+
+
+def _log_exposure(table: pd.DataFrame, name: str) -> pd.Series:
+    return pd.Series(log_exposure(table, name), table.index, name="offset")
 
 
 def _computed(tasks: list[Any]) -> Parts:

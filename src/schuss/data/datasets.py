@@ -16,6 +16,8 @@ class Schema:
     encoding: Any = None  # how a table's columns become terms; None for an array
     classes: Array | None = None
     flat_target: bool = True  # y was a vector, not a matrix
+    target: str | None = None  # the columns that a scan named; later tables must bring the exposure too
+    exposure: str | None = None
 
 
 @dataclass(frozen=True)

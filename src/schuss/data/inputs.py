@@ -90,7 +90,7 @@ def _in_memory(
     intercept: bool,
 ) -> Dataset:
     target = np.asarray(y)
-    chunk = _read_table(X, schema)
+    chunk, offset = _read_table(X, schema), _offset_for(X, offset, schema)
     matrix = as_matrix(X) if chunk is None else None
     check_length(target, "y", chunk.rows if matrix is None else matrix.shape[0])
     flat_target = target.ndim == 1
@@ -128,6 +128,15 @@ def _read_table(X: Any, schema: Schema | None) -> Any:
     return read_table(X, encoding)
 
 
+def _offset_for(X: Any, offset: Any, schema: Schema | None) -> Any:
+    """The given offset, or else that of the table's exposure column, if the model was fitted with one."""
+    if offset is not None or schema is None or schema.exposure is None or not is_table(X):
+        return offset
+    from schuss.data.tables import log_exposure
+
+    return log_exposure(X, schema.exposure)
+
+
 def map_rows(X: Any, offset: Any, schema: Schema, work: Work) -> Any:
     """`work(matrix, offset)` on all rows of X, in order. Its results have one row for each row.
 
@@ -151,7 +160,7 @@ def map_rows(X: Any, offset: Any, schema: Schema, work: Work) -> Any:
     else:
         from schuss.data.tables import encode
 
-        matrix = encode(chunk, schema.encoding)
+        matrix, offset = encode(chunk, schema.encoding), _offset_for(X, offset, schema)
     return work(matrix, None if offset is None else per_row(offset, "offset", matrix.shape[0]))
 
 

@@ -89,7 +89,8 @@ class ParsedFiles:
                     if kinds is None
                     else all(parsed.get(name) in (kind, "any") for name, kind in kinds.items())
                 )
-                if suits and (has_target or not needs_target):
+                exposed = table.roles[1] or not (schema and schema.exposure)
+                if suits and exposed and (has_target or not needs_target):
                     return table
             try:
                 self._parsed[kinds is None] = self._parse(schema, kinds, needs_target)
@@ -126,8 +127,10 @@ class ParsedFiles:
 
     def _parse(self, schema: Schema | None, kinds: dict[str, str] | None, needs_target: bool) -> Any:
         options = self.options
-        target = options.target if needs_target or kinds is None else None
-        named = [target, options.weight if needs_target or kinds is None else None, options.exposure]
+        target = (options.target or (schema.target if schema else None)) if needs_target else None
+        target = options.target if kinds is None and not needs_target else target
+        weight = options.weight if needs_target or kinds is None else None
+        named = [target, weight, options.exposure or (schema.exposure if schema else None)]
         files = self._files([*filter(None, named), *(kinds or [*options.ignore, *options.categorical])])
         first, libsvm = files[0], isinstance(files[0], LibsvmFile)
         if libsvm:
@@ -168,6 +171,7 @@ class ParsedFiles:
         if kinds is None:
             notes += _extra_columns(files)
         table = Partitioned(chunks, notes, self.frame is None, categorical)
+        table.roles = None if libsvm else target, exposure
         if libsvm:
             table.indices = range(findings.indices[0], findings.indices[1] + 1)
         table.day_first = {

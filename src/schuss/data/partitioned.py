@@ -37,6 +37,7 @@ class Partitioned:
     width: int | None = None  # of a matrix that needs no encoding
     label_type: Any = None  # that the classes should have
     flat_target: bool = True
+    roles: tuple[str | None, str | None] = (None, None)  # the names of the target and the exposure
     announce: bool = False  # no one will print the notes, so the gravest are warnings
 
     @cached_property
@@ -69,7 +70,7 @@ class Partitioned:
                 chunks, numbers, len(classes) if labelled and classes is not None else 0, intercept, notes
             )
             features = self.width or len(encoding.indices or encoding.columns)  # type: ignore[union-attr]
-            schema = Schema(features, encoding, classes, self.flat_target)
+            schema = Schema(features, encoding, classes, self.flat_target, *self.roles)
         assert schema is not None
         encode = partial(_encode, self.encoder(schema), numbers)
         source, surprises = chunks.source(encode, self._block_bytes(schema))

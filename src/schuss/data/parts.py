@@ -18,6 +18,7 @@ from schuss.data.spill import Store, fetch
 T = TypeVar("T")
 # Makes an item's block and some remarks. It is told `to_keep=False` if the block is soon dropped.
 Encode = Callable[..., tuple[Block, Any]]
+_MOST_HANDS = 128  # shares into which a spilled block is dealt in one round
 _JOINED_BYTES = 128_000_000  # data up to this size becomes one block
 
 
@@ -180,7 +181,7 @@ class StreamedSource(Source):
     def mixed(self, seed: int) -> Source:
         blocks = self._blocks
         count = len(blocks.kept)
-        rounds, hands = dealing_plan(count, 128)
+        rounds, hands = dealing_plan(count, _MOST_HANDS)
         for turn in range(rounds):
             blocks = self._dealt(blocks, hands, (seed, turn))
         return StreamedSource(blocks, self._sizes)

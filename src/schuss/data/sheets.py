@@ -28,7 +28,7 @@ def sheet_as_text(source: Input, sheet: str | None, known: Collection[str]) -> t
                     f"{source.name} unpacks to over {MAX_SHEET_BYTES // 10**9} GB. Save it as CSV."
                 )
             raw.seek(0)
-            book = CalamineWorkbook.from_filelike(raw)
+            book = CalamineWorkbook.from_filelike(raw, load_merged_cells=False)
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(
                 f"{source.name} has no sheet {quoted(sheet)}. Its sheets are {listed(book.sheet_names)}."

@@ -1,5 +1,6 @@
 """A data frame in memory, on its way into a fit or a prediction."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from schuss.aliases import Array, Matrix
 from schuss.data.arrays import check_length, per_row
 from schuss.data.chunks import Chunk
+from schuss.data.encoders import NumberEncoder
 from schuss.data.encoding import Encoding, describe
 from schuss.data.frames import chunk_of, native
 from schuss.data.learning import Learner, find_text
@@ -36,6 +38,14 @@ def _named(X: Any, encoding: Encoding) -> Any:
             "as input. It was fitted on a table: give it one with the same columns."
         )
     return table.set_axis(encoding.names, axis=1)
+
+
+def log_exposure(X: Any, name: str) -> Array:
+    """The offsets that a table's exposure column stands for."""
+    chunk = chunk_of(native(X), [name])
+    [exposure] = NumberEncoder(name, "number", 0.0).values(chunk, Counter())
+    chunk.refuse(exposure <= 0, name, "is the exposure, and is missing or not above zero")
+    return np.log(exposure, dtype=float)
 
 
 def encode(chunk: Chunk, encoding: Encoding) -> Matrix:
