@@ -12,7 +12,7 @@ import schuss
 random = np.random.default_rng(0)
 x, noise = random.standard_normal(1000), random.normal(0, 0.1, 1000)
 
-model = schuss.LinearRegression(learning_rate=0.01, batch_size=10, max_epochs=400, tol=None)
+model = schuss.LinearRegression(learning_rate=0.01, batch_size=10, max_epochs=600, tol=None)
 result = schuss.compare(model, x[:, None], 3 * x - 1 + noise, optimizer=["gd", "sgd"])
 schuss.plot.gap(result, xscale="log")
 schuss.plot.path(result, terms=(0, "intercept")).set_xlabel("slope")

@@ -13,16 +13,19 @@ random = np.random.default_rng(0)
 x, noise = random.standard_normal(1000), random.normal(0, 0.1, 1000)
 X, y = np.c_[x, x**2], 2 * x**2 - 2 * x + noise
 
-model = schuss.LinearRegression(learning_rate=0.01, batch_size=32, tol=None)
+model = schuss.LinearRegression(learning_rate=0.01, batch_size=32, tol=0.01)
 rules = ["gd", "sgd", "momentum", "rmsprop", "adam"]
 early = schuss.compare(model, X, y, optimizer=rules, max_updates=30)
-result = schuss.compare(model, X, y, optimizer=rules, max_epochs=600)
+result = schuss.compare(model, X, y, optimizer=rules)
 schuss.plot.fit(early).set(title="after 30 updates", xlabel="x")
 schuss.plot.loss(result, xscale="log")
 
 losses = ", ".join(f"{run.loss:.3g} for {run.optimizer}" for run in early.table.itertuples())
 epochs = ", ".join(f"{run.epochs_to_near:.0f}" for run in result.table.itertuples())
-finding = f"After 30 updates the loss is {losses}. They need {epochs} epochs to come within 1% of the least."
+finding = (
+    f"After 30 updates the loss is {losses}. "
+    f"In that order, they need {epochs} epochs to come within 1% of the least loss."
+)
 
 if __name__ == "__main__":
     print(finding)

@@ -21,7 +21,8 @@ schuss.plot.loss(result, xscale="log", yscale="log")
 slow, fast, gd = (model.history_.loss for model in result.models)
 finding = (
     f"Gradient descent ends at a loss of {gd[-1]:.3g}. SGD passes that in epoch "
-    f"{(slow < gd[-1]).argmax() + 1:,} at the same rate, and in epoch {(fast < gd[-1]).argmax() + 1:,} at twice it."
+    f"{(slow < gd[-1]).argmax() + 1:,} at the same rate, "
+    f"and in epoch {(fast < gd[-1]).argmax() + 1:,} at twice it."
 )
 
 if __name__ == "__main__":

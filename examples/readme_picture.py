@@ -9,9 +9,9 @@ import schuss
 
 random = np.random.default_rng(0)
 x = random.normal(1.2, 1, 200)
-X, y = x[:, None], 3 * x - 4 + random.standard_normal(200)
+X, y = x[:, None], 3 * x - 0.8 + random.standard_normal(200)
 
-rates = {"gd": 0.25, "sgd": 0.02, "momentum": 0.05, "rmsprop": 0.1, "adam": 0.15}
+rates = {"gd": 0.28, "sgd": 0.03, "momentum": 0.05, "rmsprop": 0.08, "adam": 0.1}
 models = {rule: schuss.LinearRegression(rule, learning_rate=rate) for rule, rate in rates.items()}
 result = schuss.compare(models, X, y, batch_size=100, max_epochs=80, tol=None)
 

@@ -117,4 +117,4 @@ def _block_digest(block: Block) -> str:
 
 
 def _digest(array: Any) -> str:
-    return hashlib.sha256(np.ravel(array, order="K")).hexdigest()
+    return hashlib.sha256(np.ravel(array, order="K").data).hexdigest()

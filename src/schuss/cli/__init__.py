@@ -61,7 +61,7 @@ def _run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _show_warning(message: Any, *details: Any) -> None:
+def _show_warning(message: Any, *details: Any, **more: Any) -> None:
     say(f"warning: {message}")
 
 

@@ -93,14 +93,15 @@ class _Parser(argparse.ArgumentParser):
 
         def add(flags: str, metavar: str | None, about: str, **more: Any) -> None:
             self.flags += flags.split()
-            kind = {"metavar": metavar} if metavar else {"action": "store_true"}
+            kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
             group.add_argument(*flags.split(), help=about, **kind | more)
 
         return add
 
     def error(self, message: str) -> NoReturn:
+        stop = "" if message[-1] in ".?" else "."
         raise ValueError(
-            f"{message[0].upper()}{message[1:].rstrip('.')}{'.' * (message[-1] != '?')} See {self.prog} --help."
+            f"{message[0].upper()}{message[1:]}{stop} See {self.prog} --help."
         )
 
 
@@ -205,7 +206,7 @@ def _show(parser: _Parser) -> None:
 
 
 def _demo(parser: _Parser) -> None:
-    parser.section("results")("-o --output", "FILE", "the HTML report (default schuss-demo.html)")
+    parser.section("results")("-o --output", "FILE", "the HTML report (default report.html)")
 
 
 _COMMANDS = {

@@ -72,7 +72,7 @@ def describe(model: LinearModel) -> Summary:
         theta, outputs = theta[1:] - theta[0], outputs[1:]  # only the classes' differences are determined
     intercept = bool(model.fit_intercept)
     return Summary(
-        family_of(type(model)), getattr(schema, "target", None), classes, history.status, history.message,
+        family_of(type(model)), schema.target, classes, history.status, history.message,
         model.method_, len(history), ["intercept"] * intercept + model.terms_, outputs,
         {"estimate": theta.ravel()[_table_order(theta.size, theta.shape[1], intercept)]}, notes=model.notes_,
     )  # fmt: skip

@@ -91,6 +91,11 @@ def _p_value(p: Any) -> str:
     return "<1e-16" if p < 1e-16 else f"{p:.1e}" if p < 1e-4 else f"{p:.4f}"
 
 
+def _measure(value: float) -> str:
+    """People compare these by their differences, so large ones keep their decimals."""
+    return f"{value:,.2f}" if 100 <= abs(value) < 1e10 else number(value)
+
+
 def _fit(summary: "Summary") -> list[str]:
     """One line for each measure, with a column for each target."""
     is_linear, freedom, terms = summary.test == "t", summary.df_residual, summary.df_model
@@ -114,7 +119,7 @@ def _fit(summary: "Summary") -> list[str]:
     if summary.model_statistic is not None:
         remarks[-1] += ", p " + ", ".join(map(_p_value, np.atleast_1d(summary.model_p_value).tolist()))
     targets = list(zip(*values, strict=True))
-    cells = [(f"target {k}", on_the_point([number(v, 6) for v in own])) for k, own in enumerate(targets)]
+    cells = [(f"target {k}", on_the_point(list(map(_measure, own)))) for k, own in enumerate(targets)]
     if len(cells) == 1:
         cells = [("", cells[0][1])]
     return table([("", names), *cells, ("", remarks)], (0, len(cells) + 1))[len(cells) == 1 :]

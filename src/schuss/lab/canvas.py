@@ -45,6 +45,12 @@ def line_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[place], "linestyle": DASHES[turn % len(DASHES)]}
 
 
+def draw_line(ax: Axes, x: Any, y: Any, style: dict[str, Any], most_dotted: int) -> Any:
+    """A run's line, with a dot at each point if they are few and the run is not a grey one."""
+    dotted = len(x) <= most_dotted and style["color"] != GREY
+    return ax.plot(x, y, marker="." if dotted else "", markersize=5, **style)[0]
+
+
 def set_scale(ax: Axes, which: str, scale: str, limits: tuple[float, float] | None = None) -> None:
     """Make the "x" or "y" axis linear or logarithmic, with plain numbers on its ticks."""
     if scale not in ("linear", "log"):
@@ -71,14 +77,14 @@ def padded(values: Any, share: float = 0.06, log: bool = False) -> tuple[float, 
     return (np.exp(low - margin), np.exp(high + margin)) if log else (low - margin, high + margin)
 
 
-def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """A legend of (artist, text): inside the axes if it is short, and otherwise below them."""
+def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], full: bool = False) -> None:
+    """A legend of (artist, text): inside the axes, or below them if it is long or they are `full`."""
     if not entries:
         return
     texts = [literal(text) for _, text in entries]
     place: dict[str, Any] = {"loc": "best", "framealpha": 0.85, "edgecolor": "none"}
-    if len(entries) > 6:
-        columns = max(1, min(4, 76 // (8 + max(map(len, texts)))))
+    if full or len(entries) * (8 + max(map(len, texts))) > 100:
+        columns = max(1, min(5, 76 // (8 + max(map(len, texts)))))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "ncols": columns, "frameon": False}
     # Some versions skip a label that starts with an underscore, so the texts go in afterwards.
     legend = ax.legend([artist for artist, _ in entries], ["-"] * len(texts), fontsize=8.5, **place)

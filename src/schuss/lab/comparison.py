@@ -184,7 +184,8 @@ class _Study:
             if run.theta.size:
                 model._adopt(run, dataset.schema)
             else:
-                vars(model).pop("coef_", None), vars(model).pop("intercept_", None)
+                if hasattr(model, "coef_"):  # its warm start
+                    del model.coef_, model.intercept_
                 model.history_ = run.history
             outcomes.append(Outcome(plan, optimum, optimum + margin, self.held_out[number]))
         first = self._dataset(self.models[0])

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from schuss.aliases import Array
 from schuss.history import MOST_RECORDED_COEFFICIENTS
-from schuss.lab.canvas import add_legend, axes_for, padded
+from schuss.lab.canvas import GREY, add_legend, axes_for, draw_line, padded
 from schuss.lab.data_plots import term_pair
 from schuss.lab.grid import exact_twin
 from schuss.lab.running import measure
@@ -97,18 +97,17 @@ def _draw(
     heights = np.ma.masked_invalid(values(points).reshape(_GRID, _GRID))
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.07, 0.97, 11) ** 2))
     ax = axes_for(ax, labels[places[0]], labels[places[1]], grid=False)
-    lines = ax.contour(*mesh, heights, levels, colors="#b4b4b4", linewidths=0.7, linestyles="-")
+    lines = ax.contour(*mesh, heights, levels, colors=GREY, linewidths=0.7, linestyles="-")
     ax.clabel(lines, levels[1::2], fmt=lambda level: f"{level:.3g}", fontsize=7, colors="#666666")
     drawn = []
     for trace, steps in zip(traces, paths, strict=True):
         steps = steps[: 1 + np.argmax(np.r_[_far(steps, limits, 2), True])]
-        dots = {"marker": ".", "markersize": 4} if len(steps) <= 100 and trace.named else {}
-        drawn.append((ax.plot(*steps.T, **{"linewidth": 1.2} | dots | trace.style)[0], trace))
+        drawn.append((draw_line(ax, steps[:, 0], steps[:, 1], trace.look, 60), trace))
     marks = [(ax.plot(*paths[0][0], "o", color="black", markerfacecolor="white", zorder=3)[0], "start")]
     if is_optimum:
         marks.append((ax.plot(*centre[places], "*", color="black", markersize=10, zorder=3)[0], "optimum"))
     ax.set(xlim=limits[0], ylim=limits[1])
-    add_legend(ax, legend_entries(drawn) + marks)
+    add_legend(ax, legend_entries(drawn) + marks, full=True)
     return ax
 
 
@@ -116,7 +115,7 @@ def _frame(traces: list[Trace], paths: list[Array], centre: Array) -> list[tuple
     """Limits around the starts and the optimum, and as much of the paths as leaves those in clear view."""
     anchors = np.array([centre, *(steps[0] for steps in paths)])
     sound = [
-        steps for t, steps in zip(traces, paths, strict=True) if t.status not in ("diverged", "oscillating")
+        steps for t, steps in zip(traces, paths, strict=True) if not t.troubled
     ]
     points = np.concatenate([anchors, *sound])
     reach = 2 * np.ptp(anchors, axis=0).max() or np.inf

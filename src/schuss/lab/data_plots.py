@@ -58,11 +58,12 @@ def fit(
         loss = model._loss(model._schema)
         with np.errstate(divide="ignore"):
             targets = loss.mean(loss.link(targets) - block.offset)
-    label = "y" if classes is None else "probability" if outputs > 1 else f"probability of {classes[1]}"
+    plain = "y" if block.offset is None else "y without its offset"
+    label = plain if classes is None else "probability" if outputs > 1 else f"probability of {classes[1]}"
     ax = axes_for(ax, model.terms_[place], label)
     _note_means(ax, not follows)
     for target in targets[chosen]:
-        dots = ax.scatter(x, target, s=7, color=GREY, alpha=0.6, linewidths=0, rasterized=len(x) > 300)
+        dots = ax.scatter(x, target, s=22, color=GREY, alpha=0.6, linewidths=0, rasterized=len(x) > 300)
     entries: list[tuple[Any, str]] = [(dots, "data")]
     shown = [targets[chosen].ravel()]
     if before and (start := getattr(model.history_, "start", None)) is not None:
@@ -73,7 +74,7 @@ def fit(
     limits, drawn = padded(np.concatenate(shown)), []
     for trace in traces:
         curves = np.clip(predicted(trace.run, trace.run._theta), *padded(limits, 100))
-        lines = ax.plot(along, curves.T, **{"linewidth": 1.8} | trace.style)
+        lines = ax.plot(along, curves.T, **trace.style)
         if len(traces) > 1 or len(lines) == 1:
             drawn.append((lines[0], trace))
             continue
@@ -97,13 +98,13 @@ def boundary(
     points = [_column(block, place) for place in places]
     limits = [padded(values) for values in points]
     mesh = np.meshgrid(*(np.linspace(*ends, _GRID) for ends in limits))
-    ax = axes_for(ax, *(model.terms_[place] for place in places), grid=False)  # type: ignore[call-arg]
+    ax = axes_for(ax, model.terms_[places[0]], model.terms_[places[1]], grid=False)
     _note_means(ax, len(model.terms_) > 2)
     alone, entries, drawn = len(traces) == 1, [], []
     # With several runs the colours are theirs, and the classes differ by shape and shade.
-    shades = COLOURS if alone or len(classes) > 2 else ("#4d4d4d", GREY)
+    shades = COLOURS if alone else ("#333333", "#a8a8a8", "#707070")
     for number in np.unique(block.y[0]).astype(int):
-        look = {"color": shades[number % len(shades)], "marker": MARKERS[number % len(MARKERS)]}
+        look: dict[str, Any] = {"color": shades[number % len(shades)], "marker": MARKERS[number % len(MARKERS)]}
         rows = block.y[0] == number
         dots = ax.scatter(points[0][rows], points[1][rows], s=16, lw=0, rasterized=block.rows > 300, **look)
         entries.append((dots, f"class {classes[number]}"))
@@ -120,7 +121,7 @@ def boundary(
                 ax.contour(*mesh, lead, [0], colors=style["color"], linestyles=dash, linewidths=width)
         drawn.append((Line2D([], [], **style), trace))
     ax.set(xlim=limits[0], ylim=limits[1])
-    add_legend(ax, entries[:_MOST_LISTED_CLASSES] + legend_entries(drawn))
+    add_legend(ax, entries[:_MOST_LISTED_CLASSES] + legend_entries(drawn), full=True)
     return ax
 
 

@@ -62,7 +62,8 @@ def plan_runs(models: Any, given: Mapping[str, Any]) -> Grid:
 def with_settings(model: LinearModel, **settings: Any) -> LinearModel:
     """A changed copy, made far faster than by `clone`."""
     changed = copy.copy(model)
-    vars(changed).update(settings)
+    for name, value in settings.items():
+        setattr(changed, name, value)
     return changed
 
 

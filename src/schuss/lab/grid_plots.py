@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 from schuss.aliases import Array
 from schuss.lab.canvas import COLOURS, GREY, add_legend, axes_for, line_style, literal, set_scale
 from schuss.lab.grid import spelled, swept_penalty
-from schuss.lab.results import Comparison
+from schuss.lab.results import TROUBLED, Comparison
 from schuss.lab.traces import places_along
 
 _MOST_WRITTEN_CELLS, _MOST_TICKS = 80, 12
@@ -64,7 +64,7 @@ def heatmap(
         for (row, column), state in np.ndenumerate(status):
             cell, blank = cells.data[row, column], np.ma.is_masked(cells[row, column])
             lines = [] if blank else [f"{cell:.4g}"]
-            lines += [state] if state in ("diverged", "oscillating") else []
+            lines += [state] if state in TROUBLED else []
             colour = "white" if not blank and (norm(cell) < 0.5) != rising else "black"
             size = 8.5 if len(across) <= 5 else 6
             ax.text(column + 0.5, row + 0.5, "\n".join(lines), ha="center", va="center", c=colour, size=size)

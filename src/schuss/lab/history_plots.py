@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from schuss.aliases import Array
-from schuss.lab.canvas import add_legend, axes_for, padded, set_scale
+from schuss.lab.canvas import add_legend, axes_for, draw_line, padded, set_scale
 from schuss.lab.traces import Trace, legend_entries, traces_of
 
 
@@ -23,7 +23,7 @@ def loss(
     """The loss of each run against "epoch" or "seconds"; with `validation`, the loss on those rows.
 
     `runs` is a Comparison, a fitted model, a History, or a list or dict of models. A scale is "linear" or
-    "log", and by default follows the range of the values. A run that explodes leaves by the edge.
+    "log", and by default follows the range of the values. An arrow marks where a run leaves the axes.
     """
 
     def series(trace: Trace) -> Array:
@@ -54,7 +54,7 @@ def gap(
             raise ValueError("gap needs a result of compare, or the least loss as optimum=.")
         return np.r_[history.start_loss, history.loss] - least
 
-    return _draw(traces_of(runs), series, "loss above the optimum", x, xscale, yscale, ax)
+    return _draw(traces_of(runs), series, "loss above the optimum", x, xscale, yscale, ax, depth=1e-9)
 
 
 def score(
@@ -72,8 +72,9 @@ def _draw(
     xscale: str | None,
     yscale: str | None,
     ax: Axes | None,
+    depth: float = 1e-30,
 ) -> Axes:
-    """`series` gives a run's value at its start, and after each epoch."""
+    """`series` gives a run's value at its start and after each epoch. A log axis spans at most `depth`."""
     if x not in ("epoch", "seconds"):
         raise ValueError(f"x must be 'epoch' or 'seconds', not {x!r}.")
     times = [np.arange(len(t.history) + 1) if x == "epoch" else np.r_[0, t.history.seconds] for t in traces]
@@ -83,20 +84,18 @@ def _draw(
     shown = _worth_showing(traces, values, first, name == "score")
     yscale = yscale or ("log" if shown.min() > 0 and shown.max() > 20 * shown.min() else "linear")
     if yscale == "log":
-        shown = shown[shown > 1e-16 * shown.max()] if shown.max() > 0 else np.ones(1)
+        shown = shown[shown > depth * shown.max()] if shown.max() > 0 else np.ones(1)
     low, high = padded(shown, log=yscale == "log")
-    # Far values are pulled in to where they can still be drawn. On a log axis, zero lies along the bottom.
-    reach = (low * (high / low) ** 0.01, high * 1e3) if yscale == "log" else padded([low, high], 100)
+    # Far values, and zero on a log axis, are pulled in to where they can still be drawn.
+    reach = (low / 1e3, high * 1e3) if yscale == "log" else padded([low, high], 100)
     ax, drawn = axes_for(ax, x, name), []
     for trace, time, value in zip(traces, times, values, strict=True):
         time, value = time[first:], value[first:]
-        dots = {"marker": ".", "markersize": 5} if len(time) <= 12 and trace.named else {}
-        [line] = ax.plot(time, np.clip(value, *reach), **{"linewidth": 1.4} | dots | trace.style)
+        line = draw_line(ax, time, np.clip(value, *reach), trace.look, 12)
         drawn.append((line, trace))
-        above = name != "score"
-        if trace.named and len(outside := np.flatnonzero(value > high if above else value < low)):
-            edge, arrow = (high, "^") if above else (low, "v")
-            ax.plot(time[outside[0]], edge, arrow, color=line.get_color(), clip_on=False)
+        for outside, edge, arrow in ((value > high, high, "^"), (value < low, low, "v")):
+            if trace.named and outside.any():
+                ax.plot(time[outside.argmax()], edge, arrow, color=line.get_color(), clip_on=False, zorder=6)
     set_scale(ax, "x", xscale)
     set_scale(ax, "y", yscale, (low, high))
     if x == "epoch" and xscale == "linear":

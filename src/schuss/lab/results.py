@@ -14,6 +14,7 @@ from schuss.fitting import LinearModel
 from schuss.lab.grid import Plan, distinct, spelled
 
 MOST_DRAWN_ROWS = 2000
+TROUBLED = ("diverged", "oscillating")
 TEXT_COLUMNS = ("model", "optimizer", "schedule", "status")
 _FORMATS = {
     "epochs": ",.0f",

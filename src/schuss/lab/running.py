@@ -17,6 +17,7 @@ from schuss.errors import DivergenceError
 from schuss.fitting import LinearModel
 from schuss.kernels import threads
 from schuss.lab.grid import with_settings
+from schuss.lab.results import TROUBLED
 from schuss.objective import Objective
 from schuss.parameters import is_auto
 from schuss.penalties import Penalty
@@ -76,7 +77,7 @@ class Runner:
         runs, start = [], None
         for model in models:
             runs.append(run := self.fit(model, dataset, start))
-            if run.history.status not in ("diverged", "oscillating"):
+            if run.history.status not in TROUBLED:
                 start = run.theta
             with self._lock:
                 self._done += 1

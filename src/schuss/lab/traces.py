@@ -13,7 +13,7 @@ from schuss.history import History
 from schuss.kernels import threads
 from schuss.lab.canvas import COLOURS, DASHES, GREY, line_style
 from schuss.lab.grid import distinct, name_of, spelled
-from schuss.lab.results import Comparison
+from schuss.lab.results import TROUBLED, Comparison
 
 # Of more runs, the best few are named and the others are grey.
 _MOST_NAMED, _BEST_FEW, _MOST_DRAWN = 15, 6, 200
@@ -41,11 +41,20 @@ class Trace:
         return self.run["ending"] if _is_minimum(self.run) else self.history.status
 
     @property
+    def troubled(self) -> bool:
+        return self.status in TROUBLED
+
+    @property
+    def look(self) -> dict[str, Any]:
+        """Its style, but thin and behind the others if it swings all over the picture."""
+        return self.style | {"linewidth": 0.9, "zorder": 1.8} if self.troubled and self.named else self.style
+
+    @property
     def caption(self) -> str:
         """Its text in a legend."""
         if not self.named:
             return "other runs"
-        return f"{self.label} ({self.status})" if self.status in ("diverged", "oscillating") else self.label
+        return f"{self.label} ({self.status})" if self.troubled else self.label
 
 
 def _is_minimum(run: Any) -> bool:

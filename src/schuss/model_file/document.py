@@ -52,8 +52,8 @@ def to_document(model: LinearModel, schema: Schema, run: Run) -> dict[str, Any]:
         "version": VERSION,
         "written_by": f"schuss {schuss.__version__}",
         "family": family_of(type(model)),
-        "target": getattr(schema, "target", None),
-        "exposure": getattr(schema, "exposure", None),
+        "target": schema.target,
+        "exposure": schema.exposure,
         "classes": None if schema.classes is None else labels_to_json(schema.classes),
         "terms": terms,
         "intercept": array_to_json(run.theta[:, -1]),
@@ -103,8 +103,8 @@ def opened(path: FilePath) -> Iterator[Fields]:
         )
     if type(family := saved.content.get("family")) is str and family not in families():
         raise ValueError(
-            f"{name} holds a model of the family {family[:60]!r}, which is not defined here. Upgrade Schuss or, "
-            "if the estimator is your own, import its class first."
+            f"{name} holds a model of the family {family[:60]!r}, which is not defined here. Upgrade Schuss "
+            "or, if the estimator is your own, import its class first."
         )
     with _blaming(name):
         saved.count("version", 1)

@@ -14,7 +14,7 @@ _TWISTER_WORDS = 624
 
 @dataclass(frozen=True, repr=False)
 class Absent:
-    """Stands for a user's function or rule, whose code no file holds. The model predicts, but cannot train."""
+    """A user's function or rule, whose code no file holds. The model predicts, but cannot train."""
 
     saved: dict[str, Any]
 
@@ -78,7 +78,7 @@ def _generator_to_json(generator: Any) -> dict[str, Any]:
     state = generator.get_state(legacy=False) if legacy else generator.bit_generator.state
     if state["bit_generator"] not in _GENERATORS:
         raise ValueError(
-            f"A model file cannot hold a {state['bit_generator']} generator. Set random_state to a whole number."
+            f"A model file cannot hold a {state['bit_generator']} generator. Make random_state a number."
         )
     inner = {name: np.asarray(value).tolist() for name, value in state["state"].items()}
     return {"generator": "RandomState" if legacy else "Generator", "state": state | {"state": inner}}
