@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from schuss.errors import DivergenceError as DivergenceError
+    from schuss.estimators import HuberRegression as HuberRegression
     from schuss.estimators import LinearRegression as LinearRegression
     from schuss.estimators import LogisticRegression as LogisticRegression
     from schuss.estimators import PoissonRegression as PoissonRegression
@@ -16,11 +17,13 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "checkpoint": ("Checkpoint",),
+    "data.notes": ("DataWarning",),
     "data.scan": ("scan",),
     "errors": ("DivergenceError",),
-    "estimators": ("LinearRegression", "LogisticRegression", "PoissonRegression"),
+    "estimators": ("HuberRegression", "LinearRegression", "LogisticRegression", "PoissonRegression"),
     "history": ("History",),
     "lab.comparison": ("compare",),
+    "lab.results": ("Comparison",),
     "minimization": ("minimize",),
     "model_file": ("load", "save"),
     "rules": ("GD", "SGD", "AdaGrad", "Adam", "Momentum", "Nesterov", "RMSprop", "Rule"),

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from schuss.aliases import Array
+from schuss.data.arrays import make_block
 from schuss.data.blocks import Block
-from schuss.data.inputs import Dataset, Schema
+from schuss.data.inputs import Dataset, Schema, is_dask
 from schuss.data.sources import Source
-from schuss.fitting import LinearModel
-from schuss.losses import Logistic, Loss, Poisson, Softmax, Squared
+from schuss.fitting import LinearModel, with_shared_parameters
+from schuss.losses import Huber, Logistic, Loss, Poisson, Softmax, Squared
 from schuss.objective import Objective
 
 
@@ -41,6 +42,21 @@ class LinearRegression(Regressor):
     _loss_kind = Squared
 
 
+class HuberRegression(Regressor):
+    """Least squares that outliers cannot pull far: beyond `delta`, the loss grows only linearly.
+
+    `delta` is in the units of y; about 1.35 times the usual size of a residual is customary. See
+    `LinearModel` for the other parameters.
+    """
+
+    _loss_kind = Huber
+
+    @with_shared_parameters
+    def __init__(self, optimizer: Any = "auto", *, delta: float = 1.0, **shared: Any) -> None:
+        super().__init__(optimizer, **shared)
+        self.delta = delta
+
+
 class PoissonRegression(Regressor):
     """Counts or rates with the mean eᶻ. See `LinearModel` for the parameters.
 
@@ -64,32 +80,30 @@ class LogisticRegression(ClassifierMixin, LinearModel):
     _loss_kind = Logistic
     classes_: Array
 
-    def __init__(
-        self,
-        optimizer: Any = "auto",
-        *,
-        learning_rate: float | None = None,
-        schedule: Any = None,
-        batch_size: int = 32,
-        max_epochs: int = 1000,
-        max_updates: int | None = None,
-        tol: float | str | None = "auto",
-        l2: Any = 0.0,
-        l1: Any = 0.0,
-        fit_intercept: bool = True,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        # scikit-learn reads the parameters from this signature, so it must spell them all out.
-        given = locals()
-        super().__init__(**{name: given[name] for name in _SHARED_PARAMETERS})
+    @with_shared_parameters
+    def __init__(self, optimizer: Any = "auto", *, class_weight: Any = None, **shared: Any) -> None:
+        super().__init__(optimizer, **shared)
         self.class_weight = class_weight
 
-    score = LinearModel.score
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy. A row of an array or table whose label the fit never saw counts as wrong."""
+        try:
+            return LinearModel.score(self, X, y, sample_weight, offset=offset)
+        except ValueError:
+            if y is None or is_dask(y) or not self.__sklearn_is_fitted__():
+                raise
+            labels = np.array(y, dtype=object).ravel()
+            known, unseen = _known_and_unseen(labels, self.classes_)
+            # With no label in common, y is of another kind, and the error says more than a score of 0.
+            if not (known.any() and unseen.any()):
+                raise
+        weight = make_block(labels[:, None], known, sample_weight).weight
+        weight = np.ones(len(labels)) if weight is None else weight
+        if not weight @ known:
+            return 0.0
+        labels[unseen] = labels[known.argmax()]
+        accuracy = LinearModel.score(self, X, labels, weight * known, offset=offset)
+        return float(accuracy * (weight @ known) / (weight @ (known | unseen)))
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
@@ -157,7 +171,12 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         return dataset.source.map(partial(_reweighted, weights))
 
 
-_SHARED_PARAMETERS = LinearModel._get_param_names()
+def _known_and_unseen(labels: Array, classes: Array) -> tuple[Array, Array]:
+    """Which labels are among the classes, and which are neither that nor missing."""
+    import pandas as pd
+
+    known = pd.Series(labels).isin(classes.tolist()).to_numpy()
+    return known, ~known & pd.notna(labels)
 
 
 def _listed_weights(class_weight: Any, labels: list[Any]) -> Array:

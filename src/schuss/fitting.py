@@ -1,22 +1,20 @@
-"""What all estimators share: parameters, fitting, and scores for new rows."""
+"""How every estimator is fitted: its parameters, the objective that they define, and its solver."""
 
+import inspect
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any, ClassVar, Protocol, Self
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 
-from schuss import block_sums
-from schuss.aliases import Array, Matrix
-from schuss.data.inputs import Dataset, Schema, map_rows, open_dataset
+from schuss.aliases import Array
+from schuss.data.inputs import Dataset, Schema
 from schuss.data.sources import Source
+from schuss.fitted import FittedModel
 from schuss.kernels import threads
 from schuss.limits import MAX_COEFFICIENTS
-from schuss.losses import Loss
 from schuss.objective import Objective
 from schuss.parameters import check_parameters, is_auto, rule_for, seed_from
 from schuss.penalties import Penalty
@@ -28,14 +26,16 @@ from schuss.solvers.newton import DEFAULT_TOL, automatic
 class Checkpointer(Protocol):
     """Somewhere to keep a fit's progress; see `schuss.Checkpoint`."""
 
-    def resume(self, model: "LinearModel", X: Any, dataset: Dataset) -> Run | None:
+    def resume(
+        self, model: "LinearModel", X: Any, dataset: Dataset, validation: Any, held_out: Dataset | None
+    ) -> Run | None:
         """The saved part of this very fit, if there is one."""
 
     def save(self, run: Run) -> None:
         """Called between epochs, for as long as the fit goes on."""
 
 
-class LinearModel(BaseEstimator):
+class LinearModel(FittedModel):
     """A model with scores z = Xw + b that minimises mean loss + l2/2 · ‖w‖² + l1 · ‖w‖₁.
 
     Parameters
@@ -50,8 +50,9 @@ class LinearModel(BaseEstimator):
         A function maps the epoch, counted from 0, to a factor on the rate.
     batch_size : int
         Rows for each update. "gd" uses all.
-    max_epochs, max_updates : int
-        The fit stops after this many epochs or, for a rule, updates.
+    max_epochs, max_updates : int or None
+        The fit stops after this many epochs or, for a rule, updates. For `max_epochs`, None is 1,000; or
+        10,000 where an epoch is one step that Schuss chooses ("auto", "gd") and there is a `tol`.
     tol : float, "auto" or None
         Stop once the objective is within this share of its least value. "auto" is 1e-6 for the "auto"
         optimizer, 1e-4 for "gd" and 1e-3 for minibatch rules. None runs every epoch.
@@ -76,8 +77,6 @@ class LinearModel(BaseEstimator):
         The rule's name, or the method that "auto" chose.
     """
 
-    _loss_kind: ClassVar[type[Loss]]
-
     def __init__(
         self,
         optimizer: Any = "auto",
@@ -85,7 +84,7 @@ class LinearModel(BaseEstimator):
         learning_rate: float | None = None,
         schedule: Any = None,
         batch_size: int = 32,
-        max_epochs: int = 1000,
+        max_epochs: int | None = 1000,
         max_updates: int | None = None,
         tol: float | str | None = "auto",
         l2: Any = 0.0,
@@ -133,10 +132,10 @@ class LinearModel(BaseEstimator):
         with ExitStack() as stack:
             stack.enter_context(threads.using(self.n_jobs))
             dataset = stack.enter_context(self._open(X, y, sample_weight, offset))
-            earlier = checkpoint.resume(self, X, dataset) if checkpoint else None
             held_out = None
             if validation is not None:
                 held_out = stack.enter_context(self._open_validation(validation, dataset.schema))
+            earlier = checkpoint.resume(self, X, dataset, validation, held_out) if checkpoint else None
             run = self._fit_dataset(dataset, held_out, earlier, [checkpoint.save] if checkpoint else [])
         status = run.history.status
         if status in ("oscillating", "separable") or (status == "max_epochs" and self.tol is not None):
@@ -149,7 +148,7 @@ class LinearModel(BaseEstimator):
         dataset: Dataset,
         validation: Dataset | None = None,
         earlier: Run | None = None,
-        observers: list[Callable[[Run], None]] | None = None,
+        observers: Sequence[Callable[[Run], None]] = (),
     ) -> Run:
         """A whole fit on rows that are already open. It warns of nothing, and changes nothing."""
         objective = self._objective(dataset)
@@ -162,15 +161,13 @@ class LinearModel(BaseEstimator):
             solver = Descent(objective, self._settings(), start, earlier.state if earlier else None)
         held_out = None
         if validation is not None:
-            held_out = objective.over(validation.source, Penalty())
+            held_out = objective.over(self._weighted(validation), Penalty())
             held_out.refuse_bad_values()
-        observers = observers or []
+        limit = self._epoch_limit
         if not self.verbose:
-            return drive(solver, objective, self.max_epochs, held_out, earlier=earlier, observers=observers)
-        with progress_bar(self.max_epochs) as show:
-            run = drive(
-                solver, objective, self.max_epochs, held_out, earlier=earlier, observers=[*observers, show]
-            )
+            return drive(solver, objective, limit, held_out, earlier=earlier, observers=observers)
+        with progress_bar(limit) as show:
+            run = drive(solver, objective, limit, held_out, earlier=earlier, observers=[*observers, show])
             show(run)
         return run
 
@@ -202,42 +199,12 @@ class LinearModel(BaseEstimator):
             return None
         return state if np.array_equal(state.position.theta, self._theta) else None
 
-    @contextmanager
-    def _open(
-        self,
-        X: Any,
-        y: Any,
-        weight: Any,
-        offset: Any,
-        schema: Schema | None = None,
-        classes: Array | None = None,
-    ) -> Iterator[Dataset]:
-        labelled = self._loss_kind.labelled
-        with (
-            self._under_own_name(),
-            open_dataset(X, y, weight, offset, labelled=labelled, schema=schema, classes=classes) as dataset,
-        ):
-            yield dataset
-
-    @contextmanager
-    def _under_own_name(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            if "the model is expecting" not in str(error):
-                raise
-            raise ValueError(str(error).replace("the model", type(self).__name__)) from None
-
     def _open_validation(self, validation: Any, schema: Schema) -> Any:
         parts = tuple(validation) if isinstance(validation, tuple | list) else (validation,)
         if not 1 <= len(parts) <= 4:
             raise ValueError("validation must be (X, y), optionally followed by sample_weight and offset.")
         X, y, weight, offset = (*parts, None, None, None)[:4]
         return self._open(X, y, weight, offset, schema)
-
-    def _loss(self, schema: Schema) -> Loss:
-        """The loss, whose settings are the estimator's parameters of the same names."""
-        return self._loss_kind(**{name: getattr(self, name) for name in self._loss_kind.setting_names()})
 
     def _objective(self, dataset: Dataset) -> Objective:
         """What this estimator minimises on these rows."""
@@ -258,6 +225,13 @@ class LinearModel(BaseEstimator):
     def _check_targets(self, objective: Objective, schema: Schema) -> None:
         """Refuse targets from which a whole fit can learn nothing."""
 
+    @property
+    def _epoch_limit(self) -> int:
+        if self.max_epochs is not None:
+            return int(self.max_epochs)
+        one_step = is_auto(self.optimizer) or (rule_for(self.optimizer).full_batch and not self.learning_rate)
+        return 10_000 if one_step and self.tol is not None else 1000
+
     def _tol(self, default: float) -> Any:
         return default if is_auto(self.tol) else self.tol
 
@@ -268,7 +242,7 @@ class LinearModel(BaseEstimator):
             None if self.learning_rate is None else float(self.learning_rate),
             self.schedule,
             int(self.batch_size),
-            int(self.max_epochs),
+            self._epoch_limit,
             self.max_updates if limited else None,
             self._tol(1e-4 if rule.full_batch else 1e-3),
             seed_from(self.random_state) if self.shuffle and not rule.full_batch else None,
@@ -280,88 +254,11 @@ class LinearModel(BaseEstimator):
         theta = self._theta
         if theta.shape != shape:
             raise ValueError(
-                f"warm_start needs the last fit's shape, {theta.shape[0]} outputs of {theta.shape[1] - 1} terms, "
-                f"but this data has {shape[0]} of {shape[1] - 1}."
+                f"warm_start needs the last fit's shape, {theta.shape[0]} outputs of "
+                f"{theta.shape[1] - 1} terms, but this data has {shape[0]} of {shape[1] - 1}."
             )
         theta[:, -1] *= self.fit_intercept
         return theta
-
-    def _adopt(self, run: Run, schema: Schema) -> None:
-        """Become the result of a run, all at once."""
-        flat = schema.flat_target and schema.classes is None
-        fitted = {
-            "coef_": (run.theta[0, :-1] if flat else run.theta[:, :-1]).copy(),
-            "intercept_": run.theta[0, -1] if flat else run.theta[:, -1].copy(),
-            "n_iter_": len(run.history) if schema.classes is None else np.array([len(run.history)]),
-            "n_features_in_": schema.features,
-            "history_": run.history,
-            "method_": run.method,
-            "_schema": schema,
-            "_state": run.state,
-        }
-        if schema.classes is not None:
-            fitted["classes_"] = schema.classes
-        self.__dict__.update(fitted)
-
-    coef_: Array
-    intercept_: Any
-    history_: Any
-    method_: str
-    _schema: Schema
-    _state: DescentState | None
-
-    @property
-    def _theta(self) -> Array:
-        """A copy of the coefficients with the intercept last. `coef_` is the truth, so users may set it."""
-        coef = np.atleast_2d(self.coef_)
-        theta = np.empty((coef.shape[0], coef.shape[1] + 1))
-        theta[:, :-1], theta[:, -1] = coef, self.intercept_
-        return theta
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The columns of the table that was fitted."""
-        encoding = self._fitted_schema.encoding
-        if encoding is None:
-            raise AttributeError("feature_names_in_ exists only after a fit on a table.")
-        return np.array(encoding.names, dtype=object)
-
-    @property
-    def terms_(self) -> list[str]:
-        """The name of each coefficient's term: `x0`, `x1`, … for an array."""
-        schema = self._fitted_schema
-        return list(schema.encoding.terms) if schema.encoding else [f"x{j}" for j in range(schema.features)]
-
-    @property
-    def notes_(self) -> list[str]:
-        """What was decided about a table's columns and rows, in plain sentences."""
-        encoding = self._fitted_schema.encoding
-        return list(encoding.notes) if encoding else []
-
-    @property
-    def _fitted_schema(self) -> Schema:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._schema
-
-    def _map_scores(self, X: Any, offset: Any, finish: Callable[[Array], Array]) -> Any:
-        """`finish` on the (outputs, rows) scores of all rows of X."""
-        schema, theta = self._fitted_schema, self._theta
-        with threads.allowing(self.n_jobs), self._under_own_name():
-            return map_rows(X, offset, schema, partial(_finished_scores, theta, finish))
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Accuracy for a classifier, the share of deviance explained for Poisson, and otherwise R²."""
-        with threads.using(self.n_jobs), self._open_for_score(X, y, sample_weight, offset) as dataset:
-            theta = self._theta
-            objective = Objective(dataset.source, self._loss(dataset.schema), Penalty(), len(theta), True)
-            values, errors = objective.measure(theta[None])
-            if not np.isfinite(values).all():
-                objective.refuse_bad_values()
-            return float(objective.scores(errors)[0])
-
-    def _open_for_score(self, X: Any, y: Any, weight: Any, offset: Any) -> Any:
-        return self._open(X, y, weight, offset, self._fitted_schema)
 
     def summary(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, **options: Any
@@ -374,18 +271,17 @@ class LinearModel(BaseEstimator):
 
         return summarise(self, X, y, sample_weight, offset=offset, **options)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_schema" in self.__dict__
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+Init = TypeVar("Init", bound=Callable[..., None])
 
 
-def _finished_scores(
-    theta: Array, finish: Callable[[Array], Array], X: Matrix, offset: Array | None
-) -> Array:
-    if offset is not None and len(offset) not in (1, len(theta)):
-        raise ValueError(f"offset has {len(offset)} columns, but the model has {len(theta)} outputs.")
-    return finish(block_sums.scores(theta, X, offset))
+def with_shared_parameters(init: Init) -> Init:
+    """Spell out `LinearModel`'s parameters in the signature of a subclass's `__init__(..., **shared)`.
+
+    scikit-learn reads an estimator's parameters from that signature, and so does `help`.
+    """
+    own = inspect.signature(init)
+    named = {name: each for name, each in own.parameters.items() if each.kind != each.VAR_KEYWORD}
+    merged = {**inspect.signature(LinearModel.__init__).parameters, **named}
+    init.__signature__ = own.replace(parameters=list(merged.values()))  # type: ignore[attr-defined]
+    return init

@@ -17,13 +17,15 @@ class History:
     """One entry for each epoch, taken on all training rows after that epoch.
 
     `status` says how the fit ended, and `message` says it in plain words, with what to try.
-    `start_loss` is the objective where the fit began.
+    `start_loss` is the objective where the fit began, and `start` the coefficients there, if they
+    are recorded.
     """
 
     SERIES = ("loss", "score", "seconds", "validation_loss", "learning_rate", "coefficients")
 
     def __init__(self, status: Status = "max_epochs", message: str = "", start_loss: float = np.nan) -> None:
         self.status, self.message, self.start_loss = status, message, start_loss
+        self.start: Array | None = None
         self.series: dict[str, list[Any]] = {name: [] for name in self.SERIES}
 
     def extend(self, **series: Iterable[Any]) -> None:

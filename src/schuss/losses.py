@@ -72,6 +72,30 @@ class Squared(Loss):
         return 2.0 + 0.0 * z
 
 
+class Huber(Loss):
+    """(z − y)² up to a residual of δ, and its tangent 2δ|z − y| − δ² beyond: twice PyTorch's `HuberLoss`."""
+
+    delta: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.delta, int | float | np.number) and 0 < self.delta < np.inf):
+            raise ValueError(f"delta must be a number above 0, not {self.delta!r}.")
+
+    def clipped(self, residual: Real) -> Real:
+        """The residual, held within ±δ."""
+        return choose(abs(residual) > self.delta, np.copysign(self.delta, residual), residual)
+
+    def value(self, y: Real, z: Real) -> Real:
+        inner = self.clipped(z - y)
+        return inner * (2.0 * (z - y) - inner)
+
+    def slope(self, y: Real, z: Real) -> Real:
+        return 2.0 * self.clipped(z - y)
+
+    def curvature(self, y: Real, z: Real) -> Real:
+        return choose(abs(z - y) > self.delta, 0.0, 2.0)
+
+
 class Logistic(Loss):
     """log(1 + eᶻ) − yz for y in {0, 1}, in forms that keep their digits at any z."""
 

@@ -16,11 +16,8 @@ def check_positive(name: str, value: Any, *, whole: bool = False, optional: bool
     """Refuse anything but a finite number above zero."""
     if value is None and optional:
         return
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, _WHOLE if whole else _NUMBER)
-        or not 0 < value < np.inf
-    ):  # type: ignore[operator]
+    kinds: Any = _WHOLE if whole else _NUMBER
+    if isinstance(value, bool) or not isinstance(value, kinds) or not 0 < value < np.inf:
         wanted = "a whole number of at least 1" if whole else "a number above 0"
         raise ValueError(f"{name} must be {wanted}{', or None' * optional}, not {value!r}.")
 
@@ -37,7 +34,7 @@ def check_parameters(model: Any) -> None:
     check_positive("learning_rate", model.learning_rate, optional=True)
     check_schedule(model.schedule)
     check_positive("batch_size", model.batch_size, whole=True)
-    check_positive("max_epochs", model.max_epochs, whole=True)
+    check_positive("max_epochs", model.max_epochs, whole=True, optional=True)
     check_positive("max_updates", model.max_updates, whole=True, optional=True)
     if not is_auto(model.tol):
         check_positive("tol", model.tol, optional=True)

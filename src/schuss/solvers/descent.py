@@ -73,15 +73,16 @@ class Descent:
             if settings.rule.full_batch
             else min(settings.batch_size, objective.source.rows)
         )
+        units = moments.units(objective) if moments else RAW_UNITS
         sweeper = Sweeper(
-            objective.loss, settings.rule, objective.penalty, moments.units(objective) if moments else RAW_UNITS,
+            objective.loss, settings.rule, objective.penalty, units,
             objective.fit_intercept, batch, weight / rows, settings.seed, settings.max_updates or math.inf,
         )  # fmt: skip
         self._stepper = Stepper(objective, sweeper)
         if start is None:
             start = objective.null_model() if self._tuned else np.zeros(objective.shape)
         position = state.position if state else Position.start(settings.rule, start)
-        self._start = position.theta if new_rows else start
+        self.start = position.theta if new_rows else start
         self._values = self._first_values()
         self.start_loss = float(self._values.sum())
         self.state = DescentState(position, self._first_pace(state, rows), moments, rows, weight)
@@ -100,7 +101,7 @@ class Descent:
         return rows + state.rows, weight + state.weight, moments
 
     def _first_values(self) -> Array:
-        values = self.objective.measure(self._start[None])[0][0]
+        values = self.objective.measure(self.start[None])[0][0]
         if not np.isfinite(values).all():
             self.objective.refuse_bad_values()
             raise ValueError("The loss overflows before the first step. Rescale X, y or offset.")
@@ -214,7 +215,7 @@ class Descent:
     def _rates(self) -> tuple[float, float]:
         rate = self.settings.learning_rate or self.state.pace.rate
         with np.errstate(all="ignore"):
-            return rate, safer_rate(self.objective, self._stepper.sweeper, self._start, rate)
+            return rate, safer_rate(self.objective, self._stepper.sweeper, self.start, rate)
 
 
 def _is_exploding(losses: list[float], start: float) -> bool:

@@ -71,7 +71,9 @@ def drive(
 ) -> Run:
     """Advance the solver to its verdict, going on from an `earlier` part of the same fit if given."""
     run = earlier or Run(np.empty(0), History(start_loss=solver.start_loss), solver.method)
-    history, verdict = run.history, None
+    history, verdict, recorded = run.history, None, objective.size <= MOST_RECORDED_COEFFICIENTS
+    if recorded and not earlier:
+        history.start = getattr(solver, "start", None)
     elapsed = history.series["seconds"][-1] if len(history) else 0.0
     began = time.perf_counter() - elapsed
     held_out = history.series["validation_loss"]
@@ -85,7 +87,7 @@ def drive(
             score=objective.scores(epochs.errors).tolist(),
             seconds=[before + (elapsed - before) * (done + 1) / count for done in range(count)],
             learning_rate=epochs.rates,
-            coefficients=epochs.thetas if objective.size <= MOST_RECORDED_COEFFICIENTS else (),
+            coefficients=epochs.thetas if recorded else (),
         )
         run.method, run.state = solver.method, solver.state
         if validation is None:
