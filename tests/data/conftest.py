@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from schuss.data import parsed
 from schuss.data.blocks import concatenate
+from schuss.data.files import parsed
 from schuss.data.inputs import open_dataset
 from schuss.data.notes import DataWarning
 

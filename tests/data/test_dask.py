@@ -12,8 +12,8 @@ import scipy.sparse as sp
 from distributed import Client, LocalCluster
 
 import schuss
-from schuss.data import cluster as clusters
-from schuss.data.cluster import ClusterSource
+from schuss.data.large import cluster as clusters
+from schuss.data.large.cluster import ClusterSource
 
 LOOPBACK = {
     "host": "127.0.0.1",

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 import schuss
-from schuss.data import parts, spill
-from schuss.data.delimited import TextFile
-from schuss.data.parts import StreamedSource
+from schuss.data.files.delimited import TextFile
+from schuss.data.large import parts, spill
+from schuss.data.large.parts import StreamedSource
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
 TINY = "20kB"

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 
 import schuss
-from schuss.data import profiles
-from schuss.data.encoding import Encoding
 from schuss.data.notes import DataWarning
+from schuss.data.tables import profiles
+from schuss.data.tables.encoding import Encoding
 
 MIXED = {
     "size": [1.0, None, 3.0, 8.0],

@@ -19,8 +19,8 @@ from schuss.aliases import Array, Matrix
 from schuss.atomic import replacing
 from schuss.cli.console import display, say
 from schuss.cli.files import check_outputs, scan_of
-from schuss.data.levels import is_number
 from schuss.data.notes import counted, listed
+from schuss.data.tables.levels import is_number
 from schuss.history import History
 from schuss.terminal import printable
 

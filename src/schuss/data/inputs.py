@@ -70,7 +70,7 @@ def open_dataset(
     elif y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     elif is_dask(X):
-        from schuss.data.dask_inputs import partitioned
+        from schuss.data.large.dask_inputs import partitioned
 
         yield partitioned(X, y, weight, offset, labelled, schema).dataset(
             labelled, schema, classes, intercept
@@ -96,7 +96,7 @@ def _in_memory(
     flat_target = target.ndim == 1
     notes: list[str] = []
     if matrix is None:
-        from schuss.data import tables
+        from schuss.data.tables import in_memory as tables
 
         chunk, target, weight, offset, notes = tables.drop_missing_targets(chunk, target, weight, offset)
     elif schema:
@@ -123,7 +123,7 @@ def _read_table(X: Any, schema: Schema | None) -> Any:
             return None
     elif encoding.plain and not is_table(X):
         return None
-    from schuss.data.tables import read_table
+    from schuss.data.tables.in_memory import read_table
 
     return read_table(X, encoding)
 
@@ -132,7 +132,7 @@ def _offset_for(X: Any, offset: Any, schema: Schema | None) -> Any:
     """The given offset, or else that of the table's exposure column, if the model was fitted with one."""
     if offset is not None or schema is None or schema.exposure is None or not is_table(X):
         return offset
-    from schuss.data.tables import log_exposure
+    from schuss.data.tables.in_memory import log_exposure
 
     return log_exposure(X, schema.exposure)
 
@@ -151,14 +151,14 @@ def map_rows(X: Any, offset: Any, schema: Schema, work: Work) -> Any:
                 raise ValueError("The table has no rows.")
             return np.concatenate(results)
         if is_dask(X):
-            from schuss.data.dask_inputs import map_partitions
+            from schuss.data.large.dask_inputs import map_partitions
 
             return map_partitions(X, offset, schema, work)
     if (chunk := _read_table(X, schema)) is None:
         matrix = as_matrix(X)
         check_features(matrix.shape[1], schema)
     else:
-        from schuss.data.tables import encode
+        from schuss.data.tables.in_memory import encode
 
         matrix, offset = encode(chunk, schema.encoding), _offset_for(X, offset, schema)
     return work(matrix, None if offset is None else per_row(offset, "offset", matrix.shape[0]))

@@ -71,7 +71,7 @@ def _distinct_numbers(labels: Array) -> tuple[Array, Array]:
         is_high = labels == ends[1]
         if (whole and high - low == 1) or (is_high | (labels == ends[0])).all():
             return ends, is_high.astype(float)
-    if whole and 0 <= low and high <= MAX_CLASSES:
+    if whole and low >= 0 and high <= MAX_CLASSES:
         present = np.bincount(labels.astype(np.intp, copy=False)) > 0
         return np.flatnonzero(present).astype(labels.dtype), (present.cumsum() - 1.0)[labels.astype(np.intp)]
     found, numbers = np.unique(labels, return_inverse=True)

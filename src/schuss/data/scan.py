@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 from schuss.aliases import Array, Matrix
-from schuss.data.chunks import Chunk
 from schuss.data.datasets import Dataset, Schema
-from schuss.data.encoders import Surprises
-from schuss.data.encoding import describe
-from schuss.data.frames import native
+from schuss.data.files.layout import check_separator
+from schuss.data.files.parsed import Options, ParsedFiles
+from schuss.data.files.reading import Progress
+from schuss.data.files.streams import find_inputs
 from schuss.data.inputs import Scanned, is_table
-from schuss.data.layout import check_separator
+from schuss.data.large.partitioned import Encoder, Partitioned, check_weights
+from schuss.data.large.spill import memory_budget
 from schuss.data.notes import listed, warn
-from schuss.data.parsed import Options, ParsedFiles
-from schuss.data.partitioned import Encoder, Partitioned, check_weights
-from schuss.data.reading import Progress
-from schuss.data.spill import memory_budget
-from schuss.data.streams import find_inputs
-from schuss.data.targets import Target
+from schuss.data.tables.chunks import Chunk
+from schuss.data.tables.encoders import Surprises
+from schuss.data.tables.encoding import describe
+from schuss.data.tables.frames import native
+from schuss.data.tables.targets import Target
 from schuss.kernels.threads import thread_count
 
 

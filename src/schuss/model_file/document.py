@@ -139,7 +139,7 @@ def _read_schema(saved: Fields, labelled: bool) -> Schema:
     require(classes is None or len(classes) <= MAX_CLASSES, "it has too many classes")
     encoding = given.get("encoding", dict, optional=True)
     if encoding is not None:
-        from schuss.data.encoding import Encoding
+        from schuss.data.tables.encoding import Encoding
 
         encoding = Encoding.from_json(encoding)
         given.check(

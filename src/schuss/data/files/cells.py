@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schuss.aliases import Array
-from schuss.data.chunks import Column, Numbers, Text, flags, floats, single, text_of
-from schuss.data.dates import read_dates
-from schuss.data.spelling import MISSING_NUMBER, MISSING_TEXT
+from schuss.data.tables.chunks import Column, Numbers, Text, flags, floats, single, text_of
+from schuss.data.tables.dates import read_dates
+from schuss.data.tables.spelling import MISSING_NUMBER, MISSING_TEXT
 
 _OTHER_MARK = {".": ",", ",": "."}
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is one and a bit, or over a thousand

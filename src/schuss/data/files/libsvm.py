@@ -13,10 +13,10 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from schuss.aliases import Array
-from schuss.data.chunks import Chunk, Numbers, floats
-from schuss.data.files import File, Findings, Job, Request
+from schuss.data.files.formats import File, Findings, Job, Request
+from schuss.data.files.streams import Input, Piece, Span, cut, end_of_lines, spans, squeeze
 from schuss.data.notes import quoted
-from schuss.data.streams import Input, Piece, Span, cut, end_of_lines, spans, squeeze
+from schuss.data.tables.chunks import Chunk, Numbers, floats
 from schuss.limits import MAX_TERMS
 
 LABEL = "label"

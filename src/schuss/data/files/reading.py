@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from schuss.data.chunks import Chunk, Text
-from schuss.data.delimited import RowError, TextFile
-from schuss.data.files import File, Findings, ParquetFile, Request
-from schuss.data.libsvm import LibsvmFile, is_libsvm
+from schuss.data.files.delimited import RowError, TextFile
+from schuss.data.files.formats import File, Findings, ParquetFile, Request
+from schuss.data.files.libsvm import LibsvmFile, is_libsvm
+from schuss.data.files.streams import ZIP, Input, end_of_lines
+from schuss.data.files.styles import all_agree
+from schuss.data.large.parts import LocalParts, Parts, in_threads
+from schuss.data.large.spill import Store
 from schuss.data.notes import quoted
-from schuss.data.parts import LocalParts, Parts, in_threads
-from schuss.data.spill import Store
-from schuss.data.streams import ZIP, Input, end_of_lines
-from schuss.data.styles import all_agree
+from schuss.data.tables.chunks import Chunk, Text
 from schuss.limits import MAX_ROW_BYTES
 
 Progress = Callable[[int, int], None]
@@ -33,7 +33,7 @@ def open_file(
         return ParquetFile(source)
     notes: list[str] = []
     if start.startswith(_OLD_EXCEL) or (start.startswith(ZIP) and _is_workbook(source)):
-        from schuss.data.sheets import sheet_as_text
+        from schuss.data.files.sheets import sheet_as_text
 
         (source, notes), separator = sheet_as_text(source, sheet, known), ","
     head = _head(source)
@@ -128,7 +128,7 @@ class Reader:
     def _read(self, requests: list[Request], roles: Roles) -> tuple[Parts, Findings]:
         if self.client is None:
             return self._read_here(requests, roles)
-        from schuss.data.cluster import ClusterParts
+        from schuss.data.large.cluster import ClusterParts
 
         total = sum(file.size for file in self.files)
         size = min(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schuss.aliases import Array
-from schuss.data.chunks import days, flags, floats
+from schuss.data.tables.chunks import days, flags, floats
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NAMES = [*_MONTHS, *(name[:3] for name in _MONTHS), "sept"]

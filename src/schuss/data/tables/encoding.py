@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from schuss.aliases import Array, Matrix
-from schuss.data.chunks import Chunk
-from schuss.data.encoders import NEUTRAL, LevelEncoder, NumberEncoder, Surprises
 from schuss.data.notes import counted, quoted
+from schuss.data.tables.chunks import Chunk
+from schuss.data.tables.encoders import NEUTRAL, LevelEncoder, NumberEncoder, Surprises
 from schuss.limits import MAX_TERMS
 
 

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
-from schuss.data.levels import is_number
-from schuss.data.records import NO_SEPARATOR, WHITESPACE, Dialect, dialect_of
-from schuss.data.spelling import name_key
+from schuss.data.files.records import NO_SEPARATOR, WHITESPACE, Dialect, dialect_of
+from schuss.data.tables.levels import is_number
+from schuss.data.tables.spelling import name_key
 
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # the earlier wins a tie
 _NAMED = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}

@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from schuss.data.large.spill import TemporaryBytes, disk_errors
 from schuss.data.notes import listed
-from schuss.data.spill import TemporaryBytes, disk_errors
 from schuss.limits import MAX_ROW_BYTES
 
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {

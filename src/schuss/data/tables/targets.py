@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from schuss.aliases import Array
-from schuss.data.chunks import Chunk, Text, as_levels
 from schuss.data.labels import check_classes
-from schuss.data.levels import LevelFinder, count_levels
 from schuss.data.notes import listed, quoted
-from schuss.data.profiles import Tally
-from schuss.data.spelling import tidy
+from schuss.data.tables.chunks import Chunk, Text, as_levels
+from schuss.data.tables.levels import LevelFinder, count_levels
+from schuss.data.tables.profiles import Tally
+from schuss.data.tables.spelling import tidy
 from schuss.limits import MAX_CLASSES
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from schuss.aliases import Array
-from schuss.data.chunks import Chunk, Text, as_levels
-from schuss.data.dates import iso_days
-from schuss.data.levels import LevelFinder, is_number
 from schuss.data.notes import quoted
-from schuss.data.spelling import MISSING_NUMBER
+from schuss.data.tables.chunks import Chunk, Text, as_levels
+from schuss.data.tables.dates import iso_days
+from schuss.data.tables.levels import LevelFinder, is_number
+from schuss.data.tables.spelling import MISSING_NUMBER
 
 MISSING, OTHER = "(missing)", "(other)"
 NEUTRAL, _UNSEEN = -1, -2

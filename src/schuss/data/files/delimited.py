@@ -10,15 +10,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from schuss.data.cells import Cells
-from schuss.data.chunks import Chunk, packed
-from schuss.data.files import File, Findings, Job, Request
-from schuss.data.frames import check_width
-from schuss.data.layout import Layout, find_layout
+from schuss.data.files.cells import Cells
+from schuss.data.files.formats import File, Findings, Job, Request
+from schuss.data.files.layout import Layout, find_layout
+from schuss.data.files.records import WHITESPACE, Dialect
+from schuss.data.files.streams import Input, Piece, Span, cut, spans, squeeze
 from schuss.data.notes import counted, quoted
-from schuss.data.records import WHITESPACE, Dialect
-from schuss.data.spelling import check_unique, tidy_name
-from schuss.data.streams import Input, Piece, Span, cut, spans, squeeze
+from schuss.data.tables.chunks import Chunk, packed
+from schuss.data.tables.frames import check_width
+from schuss.data.tables.spelling import check_unique, tidy_name
 
 NO_HEADER = "If its first row is data, say --no-header (header=False in Python)."
 _TOTAL = re.compile(rb"(?i)\s*((grand )?totals?|sum|summe|gesamt):?\s*")

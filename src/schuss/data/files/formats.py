@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from schuss.data.cells import Evidence, Style
-from schuss.data.chunks import Chunk, packed
-from schuss.data.frames import chunk_of, names_of
-from schuss.data.streams import Input
-from schuss.data.styles import StyleRules
+from schuss.data.files.cells import Evidence, Style
+from schuss.data.files.streams import Input
+from schuss.data.files.styles import StyleRules
+from schuss.data.tables.chunks import Chunk, packed
+from schuss.data.tables.frames import chunk_of, names_of
 
 
 @dataclass(frozen=True)

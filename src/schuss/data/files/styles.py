@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from schuss.data.cells import Evidence, Example, Style
-from schuss.data.learning import stray_word
+from schuss.data.files.cells import Evidence, Example, Style
 from schuss.data.notes import quoted
+from schuss.data.tables.learning import stray_word
 
 TEXT = Style("text")
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from schuss.data.streams import end_of_lines
+from schuss.data.files.streams import end_of_lines
 
 WHITESPACE = " "
 NO_SEPARATOR = "\x1f"  # for a table of one column

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from schuss.data.profiles import Tally
-from schuss.data.spelling import level_key, tidy
+from schuss.data.tables.profiles import Tally
+from schuss.data.tables.spelling import level_key, tidy
 
 
 def count_levels(tally: Tally, loose: bool) -> tuple[dict[str, int], int]:

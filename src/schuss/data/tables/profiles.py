@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from schuss.aliases import Array
-from schuss.data.chunks import Chunk, Column, Text
 from schuss.data.notes import quoted
+from schuss.data.tables.chunks import Chunk, Column, Text
 from schuss.limits import MAX_LEVEL_BYTES, MAX_LEVELS
 
 FEW_ROWS = 10  # a term that rests on fewer rows is apt to separate the classes by chance

@@ -12,16 +12,16 @@ import scipy.sparse as sp
 from schuss.aliases import Array, Matrix
 from schuss.data.arrays import make_block
 from schuss.data.blocks import Block
-from schuss.data.chunks import Chunk, Numbers, Text
 from schuss.data.datasets import Dataset, Schema, check_features
-from schuss.data.encoders import Surprises
-from schuss.data.encoding import Encoding, describe
-from schuss.data.learning import Learner, find_text, refuse_stray_words
+from schuss.data.large.parts import Parts
 from schuss.data.notes import warn
-from schuss.data.parts import Parts
-from schuss.data.profiles import Profile, profile_of
-from schuss.data.tables import no_target_note
-from schuss.data.targets import Target, TargetNumbers, look_at_target, with_target
+from schuss.data.tables.chunks import Chunk, Numbers, Text
+from schuss.data.tables.encoders import Surprises
+from schuss.data.tables.encoding import Encoding, describe
+from schuss.data.tables.in_memory import no_target_note
+from schuss.data.tables.learning import Learner, find_text, refuse_stray_words
+from schuss.data.tables.profiles import Profile, profile_of
+from schuss.data.tables.targets import Target, TargetNumbers, look_at_target, with_target
 
 
 @dataclass

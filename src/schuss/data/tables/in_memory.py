@@ -8,13 +8,13 @@ import pandas as pd
 
 from schuss.aliases import Array, Matrix
 from schuss.data.arrays import check_length, per_row
-from schuss.data.chunks import Chunk
-from schuss.data.encoders import NumberEncoder
-from schuss.data.encoding import Encoding, describe
-from schuss.data.frames import chunk_of, native
-from schuss.data.learning import Learner, find_text
 from schuss.data.notes import counted, warn
-from schuss.data.profiles import profile_of
+from schuss.data.tables.chunks import Chunk
+from schuss.data.tables.encoders import NumberEncoder
+from schuss.data.tables.encoding import Encoding, describe
+from schuss.data.tables.frames import chunk_of, native
+from schuss.data.tables.learning import Learner, find_text
+from schuss.data.tables.profiles import profile_of
 
 
 def read_table(X: Any, encoding: Encoding | None) -> Chunk:

@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from schuss.data.datasets import Schema
-from schuss.data.delimited import NO_HEADER
-from schuss.data.encoders import NumberEncoder
-from schuss.data.files import File, Request, TableInMemory
-from schuss.data.levels import is_number
-from schuss.data.libsvm import LABEL, LibsvmFile
+from schuss.data.files.delimited import NO_HEADER
+from schuss.data.files.formats import File, Request, TableInMemory
+from schuss.data.files.libsvm import LABEL, LibsvmFile
+from schuss.data.files.reading import Progress, Reader, Roles, open_file
+from schuss.data.files.streams import Input
+from schuss.data.files.styles import StyleRules
+from schuss.data.large.partitioned import Partitioned
 from schuss.data.notes import listed, quoted
-from schuss.data.partitioned import Partitioned
-from schuss.data.reading import Progress, Reader, Roles, open_file
-from schuss.data.spelling import find_columns, name_key
-from schuss.data.streams import Input
-from schuss.data.styles import StyleRules
+from schuss.data.tables.encoders import NumberEncoder
+from schuss.data.tables.levels import is_number
+from schuss.data.tables.spelling import find_columns, name_key
 
 _FEWEST_CELLS, _MOST_CELLS = 100_000, 1_200_000  # in a chunk; each takes some 100 bytes while it is parsed
 _PREDICTION_ROOM = 64_000_000  # rows that are read once gain nothing from staying in memory
@@ -206,7 +206,7 @@ class ParsedFiles:
         if not isinstance(self.scheduler, str):
             return self.scheduler
         if self._client is None:
-            from schuss.data.cluster import connect
+            from schuss.data.large.cluster import connect
 
             self._client = connect(self.scheduler)
         return self._client

@@ -11,14 +11,14 @@ import pandas as pd
 
 from schuss.aliases import Array, Matrix
 from schuss.data.arrays import as_matrix, check_finite
-from schuss.data.chunks import Chunk, Numbers
 from schuss.data.datasets import Schema
-from schuss.data.frames import chunk_of, column_of
 from schuss.data.inputs import is_dask, map_rows
-from schuss.data.partitioned import Partitioned
-from schuss.data.parts import LocalParts, Parts
-from schuss.data.spill import Store, memory_budget
-from schuss.data.tables import log_exposure
+from schuss.data.large.partitioned import Partitioned
+from schuss.data.large.parts import LocalParts, Parts
+from schuss.data.large.spill import Store, memory_budget
+from schuss.data.tables.chunks import Chunk, Numbers
+from schuss.data.tables.frames import chunk_of, column_of
+from schuss.data.tables.in_memory import log_exposure
 from schuss.kernels.threads import usable_cores
 
 _NAMES = ("y", "sample_weight", "offset")
@@ -57,7 +57,7 @@ def _log_exposure(table: pd.DataFrame, name: str) -> pd.Series:
 
 def _computed(tasks: list[Any]) -> Parts:
     if client := _current_client():
-        from schuss.data.cluster import ClusterParts
+        from schuss.data.large.cluster import ClusterParts
 
         return ClusterParts.of(client, client.compute(tasks))[0]
     store = Store(memory_budget(None) // 2)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow.compute as pc
 
-from schuss.data.chunks import Chunk, Text, flags
-from schuss.data.encoders import MISSING, OTHER, LevelEncoder, NumberEncoder
-from schuss.data.encoding import Encoding
-from schuss.data.levels import count_levels
 from schuss.data.notes import counted, quoted
-from schuss.data.profiles import FEW_ROWS, ColumnProfile, Profile, Tally
-from schuss.data.spelling import MISSING_NUMBER
+from schuss.data.tables.chunks import Chunk, Text, flags
+from schuss.data.tables.encoders import MISSING, OTHER, LevelEncoder, NumberEncoder
+from schuss.data.tables.encoding import Encoding
+from schuss.data.tables.levels import count_levels
+from schuss.data.tables.profiles import FEW_ROWS, ColumnProfile, Profile, Tally
+from schuss.data.tables.spelling import MISSING_NUMBER
 from schuss.limits import MAX_LEVEL_BYTES, MAX_LEVELS, MAX_TERMS
 
 _MANY_LEVELS = 20

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from schuss.data.blocks import Block, concatenate
+from schuss.data.large.spill import Store, fetch
 from schuss.data.sources import MemorySource, Source, add, visiting_order
-from schuss.data.spill import Store, fetch
 
 T = TypeVar("T")
 # Makes an item's block and some remarks. It is told `to_keep=False` if the block is soon dropped.

@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from schuss.data.blocks import Block, concatenate
-from schuss.data.parts import Encode, Parts, changed, deal, dealing_plan, gather, sizes_of
+from schuss.data.large.parts import Encode, Parts, changed, deal, dealing_plan, gather, sizes_of
 from schuss.data.sources import Source, add, visiting_order
 
 try:

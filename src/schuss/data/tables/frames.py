@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from schuss.aliases import Array
-from schuss.data.chunks import Chunk, Column, Numbers, Text, days, floats, single, text_of
-from schuss.data.dates import iso_days
 from schuss.data.notes import quoted
-from schuss.data.spelling import check_unique, find_columns
+from schuss.data.tables.chunks import Chunk, Column, Numbers, Text, days, floats, single, text_of
+from schuss.data.tables.dates import iso_days
+from schuss.data.tables.spelling import check_unique, find_columns
 from schuss.limits import MAX_COLUMNS
 
 

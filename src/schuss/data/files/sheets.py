@@ -9,10 +9,10 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from schuss.data.files.streams import Input
+from schuss.data.large.spill import TemporaryBytes, disk_errors
 from schuss.data.notes import listed, quoted
-from schuss.data.spelling import name_key
-from schuss.data.spill import TemporaryBytes, disk_errors
-from schuss.data.streams import Input
+from schuss.data.tables.spelling import name_key
 from schuss.limits import MAX_SHEET_BYTES, MAX_SHEET_CELLS
 
 
@@ -28,7 +28,7 @@ def sheet_as_text(source: Input, sheet: str | None, known: Collection[str]) -> t
                     f"{source.name} unpacks to over {MAX_SHEET_BYTES // 10**9} GB. Save it as CSV."
                 )
             raw.seek(0)
-            book = CalamineWorkbook.from_filelike(raw, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(raw)
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(
                 f"{source.name} has no sheet {quoted(sheet)}. Its sheets are {listed(book.sheet_names)}."

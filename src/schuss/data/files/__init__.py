@@ -1,0 +1,1 @@
+"""Text, Parquet, spreadsheet and LIBSVM files, parsed into typed columns."""
