@@ -33,7 +33,7 @@ def sheet_as_text(source: Input, sheet: str | None, known: Collection[str]) -> t
             raise ValueError(
                 f"{source.name} has no sheet {quoted(sheet)}. Its sheets are {listed(book.sheet_names)}."
             )
-        chosen = _first_sheet(book, known) if sheet is None else book.get_sheet_by_name(sheet)
+        chosen = _first_sheet(book, known) if sheet is None else _sheet(book, sheet)
         if chosen and (chosen.total_height + 1) * (chosen.total_width + 1) > MAX_SHEET_CELLS:
             raise ValueError(
                 f"The sheet in {source.name} spans over {MAX_SHEET_CELLS:,} cells. Save it as CSV."
@@ -57,10 +57,14 @@ def sheet_as_text(source: Input, sheet: str | None, known: Collection[str]) -> t
     return Input(source.name, None, content, None, (content.size, 0)), notes
 
 
+def _sheet(book: Any, name: str) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _first_sheet(book: Any, known: Collection[str]) -> Any:
     """The first sheet with a known name near its top, or else the first that has cells."""
     keys, fallback = set(map(name_key, known)), None
-    for found in map(book.get_sheet_by_name, book.sheet_names):
+    for found in (_sheet(book, name) for name in book.sheet_names):
         if any(name_key(str(cell)) in keys for row in found.to_python(nrows=50) for cell in row):
             return found
         fallback = fallback or (found if found.height else None)
