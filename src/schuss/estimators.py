@@ -31,10 +31,6 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
         schema = self._fitted_schema
         return self._map_scores(X, offset, partial(_expected, self._loss(schema), schema.flat_target))
 
-    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
-        """The scores Xw + b."""
-        return self._map_scores(X, offset, partial(_by_row, self._fitted_schema.flat_target))
-
 
 class LinearRegression(Regressor):
     """Least squares: the loss is (z − y)². See `LinearModel` for the parameters."""
