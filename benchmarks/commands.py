@@ -1,6 +1,6 @@
 """Summaries, model files and each command, beside their nearest peers.
 
-    python -m benchmarks.commands [summary] [files] [commands]
+python -m benchmarks.commands [summary] [files] [commands]
 """
 
 import subprocess
@@ -101,8 +101,14 @@ def files(folder):
     for columns in (20, 1_000_000):
         X = sp.random_array((2000, columns), density=min(0.5, 500 / columns), format="csr", random_state=0)
         y = np.arange(2000) % 2
-        ours, theirs = schuss.LogisticRegression(l2=0.01).fit(X, y), linear_model.LogisticRegression().fit(X, y)
-        jobs = partial(schuss.save, ours, folder / "a.json"), partial(joblib.dump, theirs, folder / "a.joblib")
+        ours, theirs = (
+            schuss.LogisticRegression(l2=0.01).fit(X, y),
+            linear_model.LogisticRegression().fit(X, y),
+        )
+        jobs = (
+            partial(schuss.save, ours, folder / "a.json"),
+            partial(joblib.dump, theirs, folder / "a.joblib"),
+        )
         yield f"save, {columns:,} terms", "joblib", *jobs
         jobs = partial(schuss.load, folder / "a.json"), partial(joblib.load, folder / "a.joblib")
         yield f"load, {columns:,} terms", "joblib", *jobs
@@ -112,7 +118,9 @@ def commands(folder):
     """Whole processes, imports included."""
 
     def process(*arguments):
-        return partial(subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+        return partial(
+            subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
+        )
 
     yield "schuss --help", "python -c pass", process("-m", "schuss", "--help"), process("-c", "pass")
     for rows in (1000, 1_000_000):
@@ -138,4 +146,7 @@ if __name__ == "__main__":
         for part in sys.argv[1:] or parts:
             for job, peer, *jobs in parts[part](Path(folder)):
                 ours, theirs = (seconds(work) for work in jobs)
-                print(f"| {job} | {spelled(ours)} | {peer} | {spelled(theirs)} | {theirs / ours:.2g}x |", flush=True)
+                print(
+                    f"| {job} | {spelled(ours)} | {peer} | {spelled(theirs)} | {theirs / ours:.2g}x |",
+                    flush=True,
+                )

@@ -88,7 +88,7 @@ def test_a_stream_resumes_and_a_changed_file_is_refused(path, tmp_path):
     [
         (LogisticRegression(l2=1e-3), {}, "differs in l2"),
         (LinearRegression(), {}, "differs in family"),
-        (LogisticRegression(), {"X": np.where(X == X[300, 2], 0, X)}, "differs in data"),
+        (LogisticRegression(), {"X": np.where(X[300, 2] == X, 0, X)}, "differs in data"),
         (LogisticRegression(), {"y": Y + 1}, "differs in data"),
         (LogisticRegression(), {"sample_weight": 1 + Y}, "differs in data"),
         (LogisticRegression(), {"validation": HELD_OUT}, "differs in validation data"),

@@ -47,7 +47,9 @@ def peer_of(family, design, **options):
         return sm.OLS(y, design)
     if family == "softmax":
         return sm.MNLogit(y, design)
-    return sm.GLM(y, design, sm.families.Binomial() if family == "logistic" else sm.families.Poisson(), **options)
+    return sm.GLM(
+        y, design, sm.families.Binomial() if family == "logistic" else sm.families.Poisson(), **options
+    )
 
 
 def by_class(values):
@@ -79,7 +81,9 @@ def test_the_table_agrees_with_statsmodels(family, intercept):
     elif family == "softmax" and intercept:
         assert summary.model_p_value == pytest.approx(fitted.llr_pvalue, rel=1e-3, abs=0)
     elif intercept:
-        assert (summary.deviance, summary.null_deviance) == pytest.approx((fitted.deviance, fitted.null_deviance))
+        assert (summary.deviance, summary.null_deviance) == pytest.approx(
+            (fitted.deviance, fitted.null_deviance)
+        )
 
 
 def test_robust_tests_use_the_sandwich():
@@ -238,7 +242,9 @@ def test_a_penalised_fit_has_no_p_values(penalty):
 
 
 def test_coefficients_away_from_the_optimum_have_no_p_values():
-    assert withholds_tests(summary_of("linear", model=LinearRegression(max_epochs=1, tol=None, optimizer="gd")), "optimum")
+    assert withholds_tests(
+        summary_of("linear", model=LinearRegression(max_epochs=1, tol=None, optimizer="gd")), "optimum"
+    )
     model = LinearRegression().fit(X[:200], TARGETS["linear"][:200])
     assert withholds_tests(model.summary(X[200:], TARGETS["linear"][200:]), "optimum of these rows")
 
@@ -322,7 +328,7 @@ def test_bad_calls_are_refused():
         ((X, y), {"level": 95}, "level"),
         ((X, y), {"weights": "survey"}, "weights"),
         ((X, np.c_[y, y]), {}, "2 targets"),
-        ((np.where(X == X[7, 1], np.nan, X), y), {}, "row 7"),
+        ((np.where(X[7, 1] == X, np.nan, X), y), {}, "row 7"),
     ]:
         with pytest.raises(ValueError, match=words):
             model.summary(*arguments, **options)

@@ -17,7 +17,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     A link is followed, and the old file's permissions are kept. A device or a pipe is written directly.
     """
     if _is_stream(path):
-        with open(path, "wb") as stream:
+        with open(path, "ab") as stream:
             yield stream
         return
     with _draft_of(path) as (file, target):
@@ -42,7 +42,9 @@ def check_writable(path: FilePath) -> None:
 
 
 def _is_stream(path: FilePath) -> bool:
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    # /dev/stdout may lead to a file, which the shell has opened to append to.
+    descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return os.path.exists(path) and (descriptor or not (os.path.isfile(path) or os.path.isdir(path)))
 
 
 @contextmanager

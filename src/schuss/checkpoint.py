@@ -64,7 +64,7 @@ class Checkpoint:
             identity = saved.content.get("checkpoint")
             if identity == self._identity:
                 run = document.read_run(saved, model, dataset.schema)
-                saved.check(0 < len(run.history) < model.max_epochs, "history", "has the wrong length")
+                saved.check(0 < len(run.history) < model._epoch_limit, "history", "has the wrong length")
                 self.resumed_at = len(run.history)
                 return run
         problem = "holds a finished model, and is no checkpoint"
@@ -93,7 +93,7 @@ def _settings(model: LinearModel) -> dict[str, Any]:
     """All parameters that bear on the result, as they read from a file. A function is known by its values."""
     settings = json.loads(b"".join(to_bytes(document.parameters_to_json(model))))
     if callable(model.schedule):
-        factors = schedules.factors(model.schedule, 0, min(model.max_epochs, 10_000), model.max_epochs)
+        factors = schedules.factors(model.schedule, 0, min(model._epoch_limit, 10_000), model._epoch_limit)
         settings["schedule"] = _digest(factors)
     kept = {name: value for name, value in settings.items() if name not in ("n_jobs", "verbose")}
     return {"family": family_of(type(model))} | kept

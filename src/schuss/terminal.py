@@ -22,7 +22,7 @@ def number(value: Any, digits: int = 5) -> str:
         return ""
     if isinstance(value, int) or value == 0 or 10 ** (digits - 1) - 0.5 <= abs(value) < 1e10:
         return f"{value + 0:,.0f}"
-    return f"{value:#.{digits}g}"
+    return f"{value:#,.{digits}g}"
 
 
 def on_the_point(cells: Sequence[str]) -> list[str]:

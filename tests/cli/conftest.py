@@ -30,7 +30,11 @@ def loans(tmp_path, monkeypatch):
     """The frame that `loans.csv` in the current folder holds."""
     monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(0)
-    debt, town, years = random.normal(size=500).round(3), random.choice(list("abc"), 500), random.integers(1, 5, 500)
+    debt, town, years = (
+        random.normal(size=500).round(3),
+        random.choice(list("abc"), 500),
+        random.integers(1, 5, 500),
+    )
     frame = pd.DataFrame({"debt": debt, "town": town, "years": years})
     frame["late"] = np.where(debt + (town == "b") + random.logistic(size=500) > 0, "yes", "no")
     frame["calls"] = random.poisson(years * np.exp(debt / 2))

@@ -29,7 +29,11 @@ def test_the_json_agrees_with_statsmodels(command, loans):
 @pytest.mark.parametrize(
     ("options", "family"),
     [("", "linear"), (" --exposure years", "poisson")]
-    + [(f" --family {name}", name) for name in sorted(families().keys() - {"logistic"}) if families()[name].__module__.startswith("schuss.")],
+    + [
+        (f" --family {name}", name)
+        for name in sorted(families().keys() - {"logistic"})
+        if families()[name].__module__.startswith("schuss.")
+    ],
 )
 def test_the_family_is_named_or_guessed(command, options, family):
     done = command(f"fit loans.csv --target calls --json{options}")
@@ -50,7 +54,9 @@ def test_held_out_rows_are_not_fitted(command):
 
 def test_options_are_the_estimators_parameters(command, loans):
     options = "--optimizer adam --learning-rate 0.01 --batch-size 16 --max-epochs 3 --tol none --l2 1e-3"
-    done = command(f"{FIT} {options} --set beta1=0.8 --class-weight yes=2 --no-shuffle --no-intercept -o m.json")
+    done = command(
+        f"{FIT} {options} --set beta1=0.8 --class-weight yes=2 --no-shuffle --no-intercept -o m.json"
+    )
     model = schuss.LogisticRegression(
         schuss.Adam(beta1=0.8), learning_rate=0.01, batch_size=16, max_epochs=3, tol=None, l2=1e-3,
         class_weight={"yes": 2}, shuffle=False, fit_intercept=False,
@@ -78,7 +84,11 @@ def test_an_unconverged_fit_warns_and_has_no_p_values(command):
 def test_a_diverged_fit_has_status_1_and_the_old_model_stays(command):
     Path("m.json").write_text("kept")
     done = command("fit loans.csv --target calls --optimizer gd --learning-rate 50 -o m.json")
-    assert (done.status, done.out, Path("m.json").read_text()) == (1, "", "kept") and "learning_rate" in done.err
+    assert (done.status, done.out, Path("m.json").read_text()) == (
+        1,
+        "",
+        "kept",
+    ) and "learning_rate" in done.err
 
 
 @pytest.mark.parametrize(
@@ -133,7 +143,12 @@ def test_one_word_does_not_turn_a_number_into_classes(command, loans):
 def test_no_control_code_reaches_the_terminal(command, loans):
     hostile = loans.rename(columns={"debt": "\x1b]0;x\x07"}).replace({"b": "b\x1b[2J", "yes": "y\x9b"})
     hostile.to_csv("odd.csv", index=False)
-    for line in ("fit odd.csv --target late -o m.json", "show m.json", "fit odd.csv --target nil", "show m.json --json"):
+    for line in (
+        "fit odd.csv --target late -o m.json",
+        "show m.json",
+        "fit odd.csv --target nil",
+        "show m.json --json",
+    ):
         done = command(line)
         assert (done.out + done.err).replace("\n", "").isprintable() and "1b" in done.out + done.err
 
@@ -152,11 +167,18 @@ def test_a_terminal_shows_progress(command, monkeypatch):
 
 def test_compare_runs_the_grid_and_writes_a_report(command):
     done = command("compare loans.csv --target late --optimizer sgd --optimizer adam --l2 0.1 --l2 1 --json")
-    assert [(row["optimizer"], row["l2"]) for row in done.json] == [("sgd", 0.1), ("sgd", 1), ("adam", 0.1), ("adam", 1)]
+    assert [(row["optimizer"], row["l2"]) for row in done.json] == [
+        ("sgd", 0.1),
+        ("sgd", 1),
+        ("adam", 0.1),
+        ("adam", 1),
+    ]
     done = command("compare loans.csv --target late --holdout 0.2 -o r.html")
     assert done.status == 0 and "rmsprop" in done.out and "<html" in Path("r.html").read_text("utf-8")
 
 
 def test_a_model_saved_from_python_is_shown(command, loans):
-    schuss.save(schuss.LinearRegression().fit(np.c_[loans.debt], pd.DataFrame(loans[["years", "calls"]])), "m.json")
+    schuss.save(
+        schuss.LinearRegression().fit(np.c_[loans.debt], pd.DataFrame(loans[["years", "calls"]])), "m.json"
+    )
     assert command("show m.json").out.count("x0") == 2

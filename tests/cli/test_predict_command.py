@@ -14,7 +14,7 @@ import schuss
 
 def table_of(done):
     assert done.status == 0, done.err
-    return pd.read_csv(io.StringIO(done.out), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(done.out))
 
 
 @pytest.mark.parametrize("target", ["late", "town"])
@@ -38,7 +38,9 @@ def test_every_row_is_kept_and_surprises_are_told(command):
 
 def test_the_exposure_of_a_fit_in_python_is_applied(command, loans):
     schuss.save(schuss.PoissonRegression().fit(schuss.scan("loans.csv", "calls", exposure="years")), "m.json")
-    counts, rates = (table_of(command(f"predict m.json loans.csv{more}")).prediction for more in ("", " --rate"))
+    counts, rates = (
+        table_of(command(f"predict m.json loans.csv{more}")).prediction for more in ("", " --rate")
+    )
     assert counts.sum() == pytest.approx(loans.calls.sum())
     assert_allclose(counts, rates * loans.years)
 
@@ -53,7 +55,13 @@ def test_a_model_of_arrays_takes_columns_in_order(command, loans):
 
 
 def test_no_label_becomes_a_formula(command, loans):
-    labels = {"=1+1": "'=1+1", "@SUM(A1)": "'@SUM(A1)", "-1": "-1", 'a,"b"\nc': 'a,"b"\nc', "x;=2*3": "x;'=2*3"}
+    labels = {
+        "=1+1": "'=1+1",
+        "@SUM(A1)": "'@SUM(A1)",
+        "-1": "-1",
+        'a,"b"\nc': 'a,"b"\nc',
+        "x;=2*3": "x;'=2*3",
+    }
     y = np.array(list(labels))[np.digitize(loans.debt, [-1, -0.3, 0.3, 1])]
     schuss.save(model := schuss.LogisticRegression(l2=1e-4).fit(loans[["debt"]], y), "m.json")
     done = command("predict m.json loans.csv")

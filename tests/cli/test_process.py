@@ -16,7 +16,9 @@ SCHUSS = [sys.executable, "-m", "schuss"]
 
 
 def test_help_has_examples_and_loads_no_numerical_library():
-    done = subprocess.run([sys.executable, "-X", "importtime", *SCHUSS[1:], "fit", "--help"], capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *SCHUSS[1:], "fit", "--help"], capture_output=True
+    )
     assert done.returncode == 0 and b"schuss fit loans.csv" in done.stdout
     assert b"numpy" not in done.stderr and b"rich" not in done.stderr
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from schuss.cli.arguments import parse
 from schuss.cli.console import say
+from schuss.cli.imports import defer_unused
 from schuss.errors import DivergenceError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # drafts are removed
     # Imports make a million lasting objects. Looking through them for garbage is a fifth of a small fit.
     gc.set_threshold(200_000)
-    status = _run(sys.argv[1:])
+    status = _run(sys.argv[1:], own_process=True)
     gc.freeze()
     try:
         sys.stdout.flush()
@@ -37,28 +38,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _run(arguments: Sequence[str]) -> int:
+def _run(arguments: Sequence[str], own_process: bool = False) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.simplefilter("always", UserWarning)
             options = parse(arguments)
+            if own_process:
+                defer_unused()
             import_module(f"schuss.cli.{options.command}").run(options)
             sys.stdout.flush()
     except SystemExit as ending:
         return int(ending.code or 0)
-    except BrokenPipeError:  # the reader has all that it wants
-        return 0
     except KeyboardInterrupt:
         say("Interrupted.")
         return INTERRUPTED
     except Exception as error:
+        if _is_closed_pipe(error):  # the reader has all that it wants
+            return 0
         if os.environ.get("SCHUSS_DEBUG"):
             raise
         status, message = _explain(error)
         say(f"error: {message}")
         return status
     return 0
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    as_windows_says = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and as_windows_says)
 
 
 def _show_warning(message: Any, *details: Any, **more: Any) -> None:

@@ -100,9 +100,7 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         stop = "" if message[-1] in ".?" else "."
-        raise ValueError(
-            f"{message[0].upper()}{message[1:]}{stop} See {self.prog} --help."
-        )
+        raise ValueError(f"{message[0].upper()}{message[1:]}{stop} See {self.prog} --help.")
 
 
 def _add_reading(parser: _Parser) -> None:

@@ -25,7 +25,7 @@ def check_outputs(inputs: Sequence[str], *outputs: str | None) -> None:
     used = [path for given in inputs for path in (given, *glob.glob(given, recursive=True))]
     for output in filter(None, outputs):
         if output == "-":
-            raise ValueError("'-' is no name for an output file. Leave the option out, or use /dev/stdout.")
+            raise ValueError("'-' is no name for an output file. Name a file, or leave the option out.")
         if any(_is_same(output, path) for path in used):
             raise ValueError(f"{output} is also an input or another output. Name a different file.")
         check_writable(output)

@@ -33,19 +33,20 @@ _FORMULA = re.compile(r"(^|(?<=[;\t\r\n]))(?=\s*[=+\-@＝＋－＠].)", re.DOTAL
 
 def run(options: Namespace) -> None:
     """Write the predictions a chunk at a time."""
+    options.output = None if options.output == "-" else options.output
     if options.output and _OTHER_FORMATS.search(options.output):
         raise ValueError(f"Predictions are plain CSV, which the name {options.output} would hide.")
     check_outputs([options.model, *options.files], options.output)
     model = model_file.load(options.model)
-    schema, on_screen = model._schema, not options.output and sys.stdout.isatty()
+    on_screen = not options.output and sys.stdout.isatty()
     if options.rate and options.exposure:
         raise ValueError("Choose --rate or --exposure, not both.")
-    exposure = None if options.rate else options.exposure or schema.exposure
+    schema = replace(model._schema, exposure=None) if options.rate else model._schema
     header, labels = _header_and_labels(model, printable if on_screen else str)
     work, rows = partial(_csv_rows, _on_terms(model), labels), 0
     with (
         display(not (options.quiet or on_screen)) as shown,
-        scan_of(options, shown, exposure=exposure) as table,
+        scan_of(options, shown, exposure=options.exposure or schema.exposure) as table,
         replacing(options.output) if options.output else nullcontext(sys.stdout.buffer) as output,
     ):
         for count, text in table.map_chunks(schema, work):

@@ -1,5 +1,6 @@
 """One target's standard errors, and the reasons to withhold them."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,7 @@ from schuss.inference.covariance import Covariance
 # Tests are given only if every coefficient is within this many standard errors of the optimum.
 _FARTHEST = 0.1
 _NEARLY_COLLINEAR = 1e7
+_MOST_SETS = 20
 SEPARABLE = "No standard errors or p-values: the classes are separable, so no finite estimates exist."
 
 
@@ -36,15 +38,13 @@ class Errors:
         self.classical = self.robust.copy() if classical is None else np.sqrt(classical * inverse)
         self._withhold(~self.covariance.determined)
         self.collinear = [[self.names[term] for term in terms] for terms in self.covariance.collinear]
-        self.notes += map(_collinear_note, self.collinear[:20])
-        if len(self.collinear) > 20:
-            self.notes.append(f"{len(self.collinear) - 20:,} more sets of terms are collinear or empty.")
+        self.notes += _collinear_notes(self.collinear)
 
     def _withhold(self, where: Array | slice) -> None:
         self.classical[where] = self.robust[where] = np.nan
 
     def _named(self, where: Array) -> str:
-        return listed(self.names[term] for term in np.unique(np.flatnonzero(where) % len(self.names)))
+        return _by_column([self.names[term] for term in np.unique(np.flatnonzero(where) % len(self.names))])
 
     def check(self, theta: Array, gradient: Array, may_recede: bool) -> None:
         """Withhold the errors of coefficients that are not at a finite optimum of these rows."""
@@ -84,10 +84,28 @@ class Errors:
         return matrix
 
 
-def _collinear_note(terms: list[str]) -> str:
-    if len(terms) == 1:
-        return f"{listed(terms)} is zero in every row, so it has no estimate."
-    return (
-        f"Collinear: {listed(terms)}. The rows cannot tell their effects apart, so they have no standard "
-        "errors. The other terms and the predictions are not affected."
+def _by_column(terms: list[str]) -> str:
+    """A short list in which one column's many levels, as 'town=…', cannot crowd out the other columns."""
+    columns = [term.partition("=")[0] for term in terms]
+    levels = Counter(columns)
+    names = (
+        f"{column}=..." if levels[column] > 4 else term for term, column in zip(terms, columns, strict=True)
     )
+    return listed(dict.fromkeys(names))
+
+
+def _collinear_notes(sets: list[list[str]]) -> list[str]:
+    empty, joint = (
+        [terms[0] for terms in sets if len(terms) == 1],
+        [terms for terms in sets if len(terms) > 1],
+    )
+    notes = [f"Zero in every row, and so with no estimate: {_by_column(empty)}."] if empty else []
+    notes += [f"Collinear: {_by_column(terms)}." for terms in joint[:_MOST_SETS]]
+    if len(joint) > _MOST_SETS:
+        notes.append(f"{len(joint) - _MOST_SETS:,} more sets of terms are collinear.")
+    if joint:
+        notes[-1] += (
+            " The rows cannot tell such terms' effects apart, so they have no standard errors. "
+            "The other terms and the predictions are not affected."
+        )
+    return notes

@@ -15,6 +15,7 @@ from schuss.inference.likelihoods import Likelihood, likelihood_of
 from schuss.inference.standard_errors import SEPARABLE, Errors
 from schuss.inference.summary import Summary
 from schuss.inference.sums import Fit, Sums, products, sum_rows
+from schuss.inference.text import MOST_SHOWN
 from schuss.kernels import threads
 from schuss.objective import Objective
 from schuss.penalties import Penalty
@@ -56,7 +57,10 @@ def summarise(
     summary.robust, summary.level = bool(robust), float(level)
     with threads.using(model.n_jobs):
         with model._open(X, y, sample_weight, offset, model._schema) as dataset:
-            _infer(summary, model, dataset, _WEIGHTS[weights], max_terms)
+            objective = model._objective(dataset)
+            _infer(summary, model, dataset, objective, _WEIGHTS[weights], max_terms)
+            if len(summary.columns["estimate"]) > MOST_SHOWN and "statistic" not in summary.columns:
+                summary._spreads = np.r_[[0.0] * objective.fit_intercept, np.sqrt(objective.spread()[2])]
         if holdout is not None:
             with model._open_validation(holdout, model._schema) as dataset:
                 summary.holdout = _measure(model, dataset)
@@ -105,6 +109,7 @@ def _metrics(objective: Objective, sums: Sums) -> dict[str, Any]:
     loss, error = sums.loss / objective.weight, sums.error / objective.weight
     labelled, likelihood = objective.loss.labelled, likelihood_of(objective.loss)
     explained = 1 - (sums.loss if labelled else sums.error) / np.where(sums.null > 0, sums.null, np.nan)
+    explained[np.abs(explained) < 1e-13] = 0.0  # only rounding
     if labelled:
         metrics = {"log_loss": loss, "accuracy": 1 - error, "deviance_explained": explained}
     elif likelihood and not likelihood.estimates_variance:
@@ -124,14 +129,22 @@ def _obstacle(objective: Objective, max_terms: int) -> str | None:
     # Several targets have a matrix each, which together may take the room of one large one.
     size = (outputs - 1) * terms if objective.loss.coupled else int(np.ceil(terms * outputs**0.5))
     if size > max_terms:
-        return f"No standard errors: the model is over the limit of max_terms={max_terms}. It needs {size}."
+        return (
+            f"No standard errors: the model is over the limit of {max_terms:,} terms. "
+            f"To wait for them, set max_terms={size}, or --max-terms {size}."
+        )
     return None
 
 
 def _infer(
-    summary: Summary, model: LinearModel, dataset: Dataset, counts: bool | None, max_terms: int
+    summary: Summary,
+    model: LinearModel,
+    dataset: Dataset,
+    objective: Objective,
+    counts: bool | None,
+    max_terms: int,
 ) -> None:
-    objective, theta = model._objective(dataset), model._theta
+    theta = model._theta
     _check_targets(objective, theta)
     reweighted = objective.source is not dataset.source
     obstacle, likelihood = _obstacle(objective, max_terms), likelihood_of(objective.loss)

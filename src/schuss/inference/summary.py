@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from schuss.aliases import Array
-from schuss.inference.text import as_text
+from schuss.inference.text import MOST_SHOWN, as_text
 
 COLUMNS = ("estimate", "std_error", "robust_std_error", "statistic", "p_value", "ci_low", "ci_high")
 
@@ -55,6 +55,7 @@ class Summary:
     collinear: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _covariance: Callable[[], Array] | None = None
+    _spreads: Array | None = None  # each term's standard deviation, if the table is long and has no tests
 
     @property
     def output_kind(self) -> str:
@@ -84,7 +85,7 @@ class Summary:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None for what is not given."""
-        hidden = {"terms", "outputs", "columns", "_covariance"}
+        hidden = {"terms", "outputs", "columns", "_covariance", "_spreads"}
         plain = {f.name: _plain(getattr(self, f.name)) for f in fields(self) if f.name not in hidden}
         columns: dict[str, list[Any]] = {"term": self.terms * len(self.outputs or [None])}
         if self.outputs is not None:
@@ -95,7 +96,7 @@ class Summary:
         rows = zip(*columns.values(), strict=True)
         return plain | {"coefficients": [dict(zip(columns, row, strict=True)) for row in rows]}
 
-    def to_text(self, most_terms: int | None = 200) -> str:
+    def to_text(self, most_terms: int | None = MOST_SHOWN) -> str:
         """The table and the measures of fit. Of a longer table, only the most notable rows are shown."""
         return as_text(self, most_terms)
 

@@ -12,6 +12,7 @@ from schuss.terminal import number, on_the_point, printable, table
 if TYPE_CHECKING:
     from schuss.inference.summary import Summary
 
+MOST_SHOWN = 200
 _WIDTH, _LONGEST_LABEL = 100, 60
 _METRICS = {"r_squared": "R-squared", "rmse": "RMS error"}
 
@@ -51,11 +52,9 @@ def _coefficients(summary: "Summary", most: int | None) -> list[str]:
     count = len(columns["estimate"])
     shown, footer = np.arange(count), []
     if most is not None and count > most:
-        ranking = "statistic" if "statistic" in columns else "estimate"
-        sizes = np.nan_to_num(np.abs(columns[ranking]))
-        shown = np.sort(np.argpartition(-sizes, most // 4)[: most // 4])
-        by = summary.test if ranking == "statistic" else ranking
-        footer = [f"These are the {len(shown):,} of {count:,} coefficients with the largest |{by}|."]
+        sizes, by = _notability(summary)
+        shown = np.sort(np.argpartition(-np.nan_to_num(np.abs(sizes)), most // 4)[: most // 4])
+        footer = [f"These are the {len(shown):,} of {count:,} coefficients with the largest {by}."]
     cells = [("term", [_short(summary.terms[place % width]) for place in shown])]
     if summary.outputs is not None:
         cells.insert(0, (summary.output_kind, [_short(summary.outputs[place // width]) for place in shown]))
@@ -77,6 +76,17 @@ def _coefficients(summary: "Summary", most: int | None) -> list[str]:
     return table(cells, labels) + footer
 
 
+def _notability(summary: "Summary") -> tuple[Array, str]:
+    """What ranks the rows of a long table, if possible whatever the columns' units, and its name."""
+    columns = summary.columns
+    if np.isfinite(columns.get("statistic", np.nan)).any():
+        return columns["statistic"], f"|{summary.test}|"
+    if summary._spreads is None:
+        return columns["estimate"], "|estimate|"
+    effects = columns["estimate"].reshape(-1, len(summary.terms)) * summary._spreads
+    return effects.ravel(), "effect of one standard deviation"
+
+
 def _cells(name: str, values: Array) -> list[str]:
     if name == "p_value":
         return list(map(_p_value, values.tolist()))
@@ -93,7 +103,7 @@ def _p_value(p: Any) -> str:
 
 def _measure(value: float) -> str:
     """People compare these by their differences, so large ones keep their decimals."""
-    return f"{value:,.2f}" if 100 <= abs(value) < 1e10 else number(value)
+    return f"{value:,.2f}" if 100 <= abs(value) < 1e7 else number(value)
 
 
 def _fit(summary: "Summary") -> list[str]:
@@ -117,7 +127,8 @@ def _fit(summary: "Summary") -> list[str]:
         return []
     names, values, remarks = map(list, zip(*given, strict=True))
     if summary.model_statistic is not None:
-        remarks[-1] += ", p " + ", ".join(map(_p_value, np.atleast_1d(summary.model_p_value).tolist()))
+        chances = map(_p_value, np.atleast_1d(summary.model_p_value).tolist())
+        remarks[-1] += "".join(f", p {p.replace('<', '< ') if '<' in p else f'= {p}'}" for p in chances)
     targets = list(zip(*values, strict=True))
     cells = [(f"target {k}", on_the_point(list(map(_measure, own)))) for k, own in enumerate(targets)]
     if len(cells) == 1:

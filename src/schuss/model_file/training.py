@@ -18,12 +18,11 @@ _CURVES = ("loss", "score", "seconds", "validation_loss", "learning_rate")
 
 def history_to_json(history: History) -> dict[str, Any]:
     """The ending, and each epoch's figures."""
-    start = getattr(history, "start", None)
     return {
         "status": history.status,
         "message": history.message,
         "start_loss": number_to_json(history.start_loss),
-        "start": None if start is None else array_to_json(start),
+        "start": None if history.start is None else array_to_json(history.start),
         **{name: array_to_json(history.series[name]) for name in (*_CURVES, "coefficients")},
     }
 
