@@ -21,11 +21,8 @@ schuss.plot.fit(early).set(title="after 30 updates", xlabel="x")
 schuss.plot.loss(result, xscale="log")
 
 losses = ", ".join(f"{run.loss:.3g} for {run.optimizer}" for run in early.table.itertuples())
-epochs = ", ".join(f"{run.epochs_to_near:.0f}" for run in result.table.itertuples())
-finding = (
-    f"After 30 updates the loss is {losses}. "
-    f"In that order, they need {epochs} epochs to come within 1% of the least loss."
-)
+epochs = ", ".join(f"{run.epochs_to_near:.0f} for {run.optimizer}" for run in result.table.itertuples())
+finding = f"After 30 updates the loss is {losses}. The epochs to come within 1% of the least are {epochs}."
 
 if __name__ == "__main__":
     print(finding)

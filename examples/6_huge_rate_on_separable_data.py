@@ -15,7 +15,7 @@ X, y = make_blobs(n_samples=100, centers=[(-1.7, -1.7), (1.7, 1.7)], random_stat
 model = schuss.LogisticRegression("gd", max_epochs=10_000, tol=None)
 result = schuss.compare(model, X, y, learning_rate=[200, 0.01])
 schuss.plot.boundary(result)
-schuss.plot.loss(result, xscale="log", yscale="linear")
+schuss.plot.loss(result, xscale="log", yscale="log")
 
 wild, calm = (
     f"{run.score(X, y):g} with weights of length {np.linalg.norm(run.coef_):.3g}" for run in result.models

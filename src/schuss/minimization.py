@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult
+from scipy.optimize import OptimizeResult, approx_fprime
 
 from schuss import schedules
 from schuss.aliases import Array
@@ -26,7 +26,7 @@ def minimize(
     x0: Any,
     args: Any = (),
     *,
-    jac: Callable[..., Any] | bool,
+    jac: Callable[..., Any] | bool | None = None,
     optimizer: str | Rule = "adam",
     learning_rate: float = 0.01,
     schedule: Any = None,
@@ -38,7 +38,8 @@ def minimize(
 
     Parameters
     ----------
-    jac : the gradient, `jac(x, *args)`; or True if `fun` returns the value and the gradient
+    jac : the gradient, `jac(x, *args)`; True if `fun` returns the value and the gradient; or None
+        for finite differences, which cost a call of `fun` for each variable
     optimizer : a rule's name, or a Rule
     schedule : "inverse", "cosine", or a function from the step, counted from 0, to a factor on the rate
     tol : stop once the gradient's length is below `tol`, and below `tol` times the first. None runs on.
@@ -111,12 +112,10 @@ class _Problem:
     """The user's function and gradient, with their answers checked."""
 
     def __init__(self, fun: Callable[..., Any], jac: Any, args: tuple[Any, ...]) -> None:
-        if not (jac is True or callable(jac)):
-            raise ValueError(
-                f"jac must be the gradient's function, or True if fun returns both, not {jac!r}."
-            )
+        if not (jac is None or jac is True or callable(jac)):
+            raise ValueError(f"jac must be a function, True if fun returns both, or None, not {jac!r}.")
         self._fun = (lambda *given: fun(*given)[0]) if jac is True else fun
-        self._jac = (lambda *given: fun(*given)[1]) if jac is True else jac
+        self._jac = (lambda *given: fun(*given)[1]) if jac is True else jac or self._differences
         self._args, self.values = args, 0
 
     def value(self, x: Array) -> float:
@@ -128,6 +127,12 @@ class _Problem:
         if value.size != 1:
             raise ValueError(f"fun must return one number, but returned the shape {value.shape}.")
         return value.item()
+
+    def _differences(self, x: Array, *_: Any) -> Array:
+        steps = 1.5e-8 * np.maximum(1.0, np.abs(x.ravel()))
+        return approx_fprime(x.ravel(), lambda near: self.value(near.reshape(x.shape)), steps).reshape(
+            x.shape
+        )
 
     def gradient(self, x: Array) -> Array:
         gradient = np.asarray(self._jac(x, *self._args), float)

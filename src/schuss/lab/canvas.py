@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, ScalarFormatter
 
-SIZE = (6.0, 4.0)
+SIZE = (6.0, 4.4)
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
 MARKERS = "os^DvP*X"
 GREY = "#b4b4b4"
-_LONGEST_TEXT = 48
+_LONGEST_TEXT = 44
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def axes_for(ax: Axes | None, xlabel: str, ylabel: str, grid: bool = True) -> Axes:
@@ -63,11 +64,30 @@ def set_scale(ax: Axes, which: str, scale: str, limits: tuple[float, float] | No
     axis = getattr(ax, f"{which}axis")
     low, high = limits or axis.get_data_interval()
     axis.set_minor_formatter(NullFormatter())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_major_formatter(_tick_texts(low, high))
     if high < 2.5 * low:
         axis.set_major_formatter(ScalarFormatter(useOffset=False))
     if high < 100 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
+def set_log_from_zero(ax: Axes, least: float, most: float) -> None:
+    """A logarithmic x axis that also has a place for zero, just left of the `least` value above it."""
+    ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
+    ax.xaxis.set_major_formatter(_tick_texts(least, most))
+    ax.set_xlim(left=0)
+
+
+def _tick_texts(low: float, high: float) -> FuncFormatter:
+    """Plain numbers, or powers of ten where those would be long."""
+
+    def text(value: float, _: Any) -> str:
+        if not value or (low > 1e-5 and high < 1e6):
+            return f"{value:g}"
+        digit, power = f"{value:.0e}".split("e")
+        return f"{digit}·10".removeprefix("1·") + str(int(power)).translate(_RAISED)
+
+    return FuncFormatter(text)
 
 
 def padded(values: Any, share: float = 0.06, log: bool = False) -> tuple[float, float]:
@@ -84,7 +104,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], full: bool = False)
     texts = [literal(text) for _, text in entries]
     place: dict[str, Any] = {"loc": "best", "framealpha": 0.85, "edgecolor": "none"}
     if full or len(entries) * (8 + max(map(len, texts))) > 100:
-        columns = max(1, min(5, 76 // (8 + max(map(len, texts)))))
+        columns = max(1, min(5, 84 // (8 + max(map(len, texts)))))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "ncols": columns, "frameon": False}
     # Some versions skip a label that starts with an underscore, so the texts go in afterwards.
     legend = ax.legend([artist for artist, _ in entries], ["-"] * len(texts), fontsize=8.5, **place)

@@ -13,7 +13,7 @@ from schuss.data.sources import MemorySource
 from schuss.fitting import LinearModel
 from schuss.kernels import threads
 from schuss.lab.folds import Fold, check_folds, split_rows
-from schuss.lab.grid import Grid, exact_twin, plan_runs, with_settings
+from schuss.lab.grid import Grid, exact_twin, loss_of, plan_runs, with_settings
 from schuss.lab.results import MOST_DRAWN_ROWS, Comparison, Outcome
 from schuss.lab.running import Runner, held_out_objective, measure, suits_threads
 from schuss.parameters import check_parameters, is_auto
@@ -70,7 +70,7 @@ def compare(
         stack.enter_context(threads.using(n_jobs))
         study = _Study(planned, stack, (X, y, sample_weight, offset), validation)
         study.fit(cv, groups, n_jobs, progress)
-        return study.result()
+        return study.result(getattr(y, "name", None))
 
 
 def _reading(model: LinearModel) -> tuple[bool, bool]:
@@ -81,8 +81,7 @@ def _reading(model: LinearModel) -> tuple[bool, bool]:
 def _problem(model: LinearModel) -> tuple[Any, ...]:
     """What the objective depends on. Runs that agree in it share their optimum."""
     penalties = (np.asarray(strength, float).tobytes() for strength in (model.l1, model.l2))
-    loss = [getattr(model, name) for name in model._loss_kind.setting_names()]
-    return type(model), _reading(model), repr(getattr(model, "class_weight", None)), *loss, *penalties
+    return loss_of(model), _reading(model), repr(getattr(model, "class_weight", None)), *penalties
 
 
 def _is_exact(model: LinearModel, run: Run) -> bool:
@@ -164,7 +163,7 @@ class _Study:
     def _solve(self, model: LinearModel) -> None:
         self.exact[_problem(model)] = self.runner.fit(exact_twin(model), self._dataset(model))
 
-    def result(self) -> Comparison:
+    def result(self, target: Any) -> Comparison:
         """The runs as fitted models, each with its distance from the optimum."""
         problems = [_problem(model) for model in self.models]
         least = {key: run.history.series["loss"][-1] for key, run in self.exact.items()}
@@ -190,11 +189,12 @@ class _Study:
             outcomes.append(Outcome(plan, optimum, optimum + margin, self.held_out[number]))
         first = self._dataset(self.models[0])
         kind = "validation" if self.validations else "cv" if self.held_out.size else None
-        return Comparison(outcomes, self.grid.varied, kind, first.source.rows, _sample(first))
+        return Comparison(outcomes, self.grid.varied, kind, first.source.rows, _sample(first, target))
 
 
-def _sample(dataset: Dataset) -> Dataset:
+def _sample(dataset: Dataset, target: Any) -> Dataset:
     """A copy of a few rows to draw. It outlives the open data."""
     source = dataset.source
     rows = min(MOST_DRAWN_ROWS, max(100, 200_000 * source.rows // max(source.entries, 1)))
-    return replace(dataset, source=MemorySource([source.sample(rows)]))
+    schema = replace(dataset.schema, target=dataset.schema.target or target)
+    return replace(dataset, source=MemorySource([source.sample(rows)]), schema=schema)

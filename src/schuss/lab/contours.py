@@ -76,7 +76,7 @@ def _epochs(trace: Trace) -> Array:
         raise ValueError(
             f"A path is recorded only for models of up to {MOST_RECORDED_COEFFICIENTS} coefficients."
         )
-    return np.concatenate([getattr(history, "start", history.coefficients[0])[None], history.coefficients])
+    return history.coefficients if history.start is None else np.r_[history.start[None], history.coefficients]
 
 
 def _draw(
@@ -114,9 +114,7 @@ def _draw(
 def _frame(traces: list[Trace], paths: list[Array], centre: Array) -> list[tuple[float, float]]:
     """Limits around the starts and the optimum, and as much of the paths as leaves those in clear view."""
     anchors = np.array([centre, *(steps[0] for steps in paths)])
-    sound = [
-        steps for t, steps in zip(traces, paths, strict=True) if not t.troubled
-    ]
+    sound = [steps for t, steps in zip(traces, paths, strict=True) if not t.troubled]
     points = np.concatenate([anchors, *sound])
     reach = 2 * np.ptp(anchors, axis=0).max() or np.inf
     points = points[np.abs(points - centre).max(axis=1) <= reach]

@@ -14,7 +14,7 @@ from schuss.data.blocks import Block
 from schuss.data.notes import listed
 from schuss.lab.canvas import COLOURS, GREY, MARKERS, add_legend, axes_for, padded
 from schuss.lab.results import MOST_DRAWN_ROWS
-from schuss.lab.traces import Trace, fitted, legend_entries, rows_for, traces_of
+from schuss.lab.traces import Trace, fitted, legend_entries, rows_for, target_name, traces_of
 
 _GRID = 220
 _MOST_LISTED_CLASSES = 14
@@ -58,7 +58,7 @@ def fit(
         loss = model._loss(model._schema)
         with np.errstate(divide="ignore"):
             targets = loss.mean(loss.link(targets) - block.offset)
-    plain = "y" if block.offset is None else "y without its offset"
+    plain = target_name(runs, y) + ("" if block.offset is None else " without its offset")
     label = plain if classes is None else "probability" if outputs > 1 else f"probability of {classes[1]}"
     ax = axes_for(ax, model.terms_[place], label)
     _note_means(ax, not follows)
@@ -66,7 +66,7 @@ def fit(
         dots = ax.scatter(x, target, s=22, color=GREY, alpha=0.6, linewidths=0, rasterized=len(x) > 300)
     entries: list[tuple[Any, str]] = [(dots, "data")]
     shown = [targets[chosen].ravel()]
-    if before and (start := getattr(model.history_, "start", None)) is not None:
+    if before and (start := model.history_.start) is not None:
         shown.append((curves := predicted(model, start)).ravel())
         entries.append(
             (ax.plot(along, curves.T, color="#555555", ls=(0, (2, 2)), lw=1.2)[0], "before training")
@@ -104,7 +104,10 @@ def boundary(
     # With several runs the colours are theirs, and the classes differ by shape and shade.
     shades = COLOURS if alone else ("#333333", "#a8a8a8", "#707070")
     for number in np.unique(block.y[0]).astype(int):
-        look: dict[str, Any] = {"color": shades[number % len(shades)], "marker": MARKERS[number % len(MARKERS)]}
+        look: dict[str, Any] = {
+            "color": shades[number % len(shades)],
+            "marker": MARKERS[number % len(MARKERS)],
+        }
         rows = block.y[0] == number
         dots = ax.scatter(points[0][rows], points[1][rows], s=16, lw=0, rasterized=block.rows > 300, **look)
         entries.append((dots, f"class {classes[number]}"))

@@ -72,6 +72,11 @@ def exact_twin(model: LinearModel) -> LinearModel:
     return with_settings(model, optimizer="auto", tol=1e-10, max_epochs=1000, warm_start=False, verbose=False)
 
 
+def loss_of(model: LinearModel) -> tuple[Any, ...]:
+    """The kind of loss and its settings. Losses that differ in either are on different scales."""
+    return model._loss_kind, *(getattr(model, name) for name in model._loss_kind.setting_names())
+
+
 def _named(models: Any) -> list[tuple[str, LinearModel]]:
     if isinstance(models, LinearModel):
         return [("", models)]

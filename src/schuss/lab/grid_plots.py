@@ -7,7 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from schuss.aliases import Array
-from schuss.lab.canvas import COLOURS, GREY, add_legend, axes_for, line_style, literal, set_scale
+from schuss.lab.canvas import (
+    COLOURS,
+    GREY,
+    add_legend,
+    axes_for,
+    line_style,
+    literal,
+    set_log_from_zero,
+    set_scale,
+)
 from schuss.lab.grid import spelled, swept_penalty
 from schuss.lab.results import TROUBLED, Comparison
 from schuss.lab.traces import places_along
@@ -157,6 +166,5 @@ def _finish_path(ax: Axes, result: Comparison, penalty: str, entries: list[tuple
     if strengths.min() > 0:
         set_scale(ax, "x", "log")
     else:
-        ax.set_xscale("symlog", linthresh=strengths[strengths > 0].min())
-        ax.set_xlim(left=0)
+        set_log_from_zero(ax, strengths[strengths > 0].min(), strengths.max())
     add_legend(ax, entries)

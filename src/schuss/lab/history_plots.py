@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from schuss.aliases import Array
-from schuss.lab.canvas import add_legend, axes_for, draw_line, padded, set_scale
+from schuss.lab.canvas import add_legend, axes_for, draw_line, padded, set_log_from_zero, set_scale
 from schuss.lab.traces import Trace, legend_entries, traces_of
 
 
@@ -79,7 +79,7 @@ def _draw(
         raise ValueError(f"x must be 'epoch' or 'seconds', not {x!r}.")
     times = [np.arange(len(t.history) + 1) if x == "epoch" else np.r_[0, t.history.seconds] for t in traces]
     values, ends = list(map(series, traces)), [time[-1] for time in times]
-    xscale = xscale or ("log" if max(ends) > 20 * min(ends) else "linear")
+    uneven = xscale is None and max(ends) > 20 * min(ends)
     first = int(xscale == "log")  # which has no place for the start
     shown = _worth_showing(traces, values, first, name == "score")
     yscale = yscale or ("log" if shown.min() > 0 and shown.max() > 20 * shown.min() else "linear")
@@ -96,9 +96,12 @@ def _draw(
         for outside, edge, arrow in ((value > high, high, "^"), (value < low, low, "v")):
             if trace.named and outside.any():
                 ax.plot(time[outside.argmax()], edge, arrow, color=line.get_color(), clip_on=False, zorder=6)
-    set_scale(ax, "x", xscale)
+    if uneven:
+        set_log_from_zero(ax, min(time[1] for time in times) or 1e-6, max(ends))
+    else:
+        set_scale(ax, "x", xscale or "linear")
     set_scale(ax, "y", yscale, (low, high))
-    if x == "epoch" and xscale == "linear":
+    if x == "epoch" and ax.get_xscale() == "linear":
         ax.locator_params(axis="x", integer=True)
     add_legend(ax, legend_entries(drawn))
     return ax

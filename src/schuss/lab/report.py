@@ -20,6 +20,7 @@ from schuss.lab.data_plots import follow_term
 from schuss.lab.grid_plots import penalty_of
 from schuss.lab.page import Picture, Section, page_html
 from schuss.lab.results import Comparison
+from schuss.parameters import is_auto
 
 # Text stays text, so that the browser draws any alphabet.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "schuss", "text.usetex": False, "text.parse_math": True}
@@ -32,12 +33,13 @@ def _plots_for(result: Comparison) -> Iterator[Callable[..., Any]]:
         if result._held_out:
             yield plot.validation
         yield plot.coefficients
-    yield plot.loss
-    if all(len(model.history_.validation_loss) for model in result.models):
-        yield partial(plot.loss, validation=True)
-    yield plot.gap
-    yield partial(plot.gap, x="seconds")
-    yield plot.score
+    # Along a path of exact fits, each takes a step or two from the last, which shows nothing.
+    if not (penalty_of(result) and all(is_auto(model.optimizer) for model in result.models)):
+        yield plot.loss
+        if all(len(model.history_.validation_loss) for model in result.models):
+            yield partial(plot.loss, validation=True)
+        if sound:
+            yield from (plot.gap, partial(plot.gap, x="seconds"), plot.score)
     if len(result._varied) > 1:
         yield plot.heatmap
     block: Any = result._sample.source.whole
@@ -57,10 +59,11 @@ def overview(result: Comparison) -> Figure:
     from matplotlib import pyplot
 
     plots = list(_plots_for(result))
-    rows = (len(plots) + 1) // 2
-    figure = pyplot.figure(figsize=(2 * SIZE[0], rows * SIZE[1]), layout="constrained")
-    for number, draw in enumerate(plots, 1):
-        draw(result, ax=figure.add_subplot(rows, 2, number))
+    rows, columns = (len(plots) + 1) // 2, min(2, len(plots))
+    figure = pyplot.figure(figsize=(columns * SIZE[0], rows * SIZE[1]), layout="constrained")
+    cells = figure.add_gridspec(rows, columns)
+    for number, draw in enumerate(plots):  # each part has its own margins, for its legend or colour bar
+        draw(result, ax=figure.add_subfigure(cells[number]).add_subplot())
     return figure
 
 

@@ -11,7 +11,7 @@ from schuss.aliases import Array
 from schuss.data.datasets import Dataset
 from schuss.data.notes import counted
 from schuss.fitting import LinearModel
-from schuss.lab.grid import Plan, distinct, spelled
+from schuss.lab.grid import Plan, distinct, loss_of, spelled
 
 MOST_DRAWN_ROWS = 2000
 TROUBLED = ("diverged", "oscillating")
@@ -108,8 +108,8 @@ class Comparison:
     @cached_property
     def _unranked(self) -> str:
         """Why no run is best, if none is."""
-        if len({model._loss_kind for model in self.models}) > 1:
-            return "These models minimise different kinds of loss, so none is ranked best."
+        if len(set(map(loss_of, self.models))) > 1:
+            return "These models minimise different losses, so none is ranked best. Compare their scores."
         if not any(
             figures["status"] != "diverged" and figures[self._criterion] < np.inf for figures in self._figures
         ):
@@ -138,13 +138,14 @@ class Comparison:
             return self._unranked
         kind = {"cv": "cross-validated loss", "validation": "validation loss", None: "loss"}[self._held_out]
         text = f"Least {kind}: {self.labels[best]}, at {self._figures[best][self._criterion]:.6g}."
-        if self._held_out:
+        if self._held_out or len(self) == 1:
             return text
         if len(set(self.optima)) > 1:
             return f"{text} These runs minimise different objectives: choose among them on held-out rows."
-        seconds = np.array(self._column("seconds_to_near"))
-        if np.isnan(seconds).all():
-            return f"{text} No run came near the optimum, {self.optima[0]:.6g}."
+        stayed = np.array(self._column("loss")) <= self._outcomes[0].near
+        if not stayed.any():
+            return f"{text} No run ended near the optimum, {self.optima[0]:.6g}."
+        seconds = np.where(stayed, self._column("seconds_to_near"), np.nan)
         first = int(np.nanargmin(seconds))
         epochs = counted(int(self._figures[first]["epochs_to_near"]), "epoch")
         return f"{text} Soonest near the optimum: {self.labels[first]}, after {epochs}."

@@ -32,6 +32,8 @@ class Trace:
     @property
     def history(self) -> History:
         history = self.run if isinstance(self.run, History) else getattr(self.run, "history_", None)
+        if _is_minimum(self.run):
+            raise ValueError("A result of minimize has no history. Draw it with plot.path(result, fun).")
         if history is None:
             raise ValueError(f"{self.label or 'The model'} has no history to draw. Fit it first.")
         return history
@@ -134,6 +136,12 @@ def fitted(traces: list[Trace]) -> list[Trace]:
     if len({trace.run._theta.shape for trace in sound}) > 1:
         raise ValueError("These models have different terms or outputs, so they cannot share a plot.")
     return sound
+
+
+def target_name(runs: Any, y: Any) -> str:
+    """What to call the target on an axis."""
+    name = runs._sample.schema.target if isinstance(runs, Comparison) else getattr(y, "name", None)
+    return name if name and isinstance(name, str) else "y"
 
 
 @contextmanager
