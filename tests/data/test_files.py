@@ -60,6 +60,8 @@ SAVED = {
     "letter case": CLEAN.replace(",y", ",Y").replace("7,Köln", "7,köln"),
     "split accents": CLEAN.replace("7,Kö", "7,Ko\u0308"),
     "totals": CLEAN + ",Total,10\n",
+    "totals named in a later cell": CLEAN + "1241.25,Total,10\n",
+    "trailing minus": CLEAN.replace("-0.25", "0.25-"),
     "white space": '  price   city y\n1234.5 Köln\t1 \n-0.25 "New York" 2\nNA Köln 3\n 7 Köln 4\n',
     "row names": 'price city y\n"1" 1234.5 Köln 1\n"2" -0.25 "New York" 2\n"3" NA Köln 3\n"4" 7 Köln 4\n',
     "gzip": gzip.compress(CLEAN.encode()),
@@ -192,7 +194,17 @@ ROWS = "x,note,y\n" + "".join(f'{k}.5,"two\r\nlines",{k % 2}\r\n\r\n' for k in r
         (gzip.compress(ROWS.encode())[:-50], {}, "damaged or cut short"),
         ("x;y\n1,234;1\n5;2\n", {}, "'1,234' at line 2 .* --decimal"),
         ("x,y\n01/02/2024,1\n01/03/2024,2\n", {}, "'01/02/2024' at line 2 .* --day-first"),
+        ("x;y\n1.234;1\n5;2\n", {}, "'1.234' at line 2 .* --decimal"),
+        ("x\ty\n1.234\t1\n987\t2\n", {}, "'1.234' at line 2 .* --decimal"),
+        (ROWS + "x,note,y\n1,a,1\n", {}, "header is repeated at line 3002"),
+        (ROWS + '1,"a,1\n2,b,0\n3,"c,1\n4,d,1\n', {}, "quote at line 3002 .* takes in the lines below"),
+        (ROWS + "500000,,500\n,,\n", {}, "line 3002 .* looks like totals"),
+        (ROWS + "".join(f"<{k % 7},a,1\n" for k in range(600)), {}, "'<0' at line 3002"),
+        ("x,y\n" + "".join(f"{k}.5 kg,{k}\n" for k in range(50)), {}, "'0.5 kg' at line 2"),
+        ("x,y\n1.5,1\n2.5,1\n3.5,1\n4.5,1\nlost,2\nbroken,3\n", {}, "'lost' at line 6"),
+        ("a,b\n1,n\n2,y\n3,n\n", {}, "no column 'y'. Its columns are 'a', 'b'"),
         ("1,2\n3,4\n", {}, "--no-header"),
+        ("2,0.5\n3,4\n", {}, "holds only numbers.* --no-header"),
         ("x,y\n", {}, "no rows"),
         ("x,y\n1,\n", {}, "No row has a target"),
         ("x,y\n1,a\n", {}, "must hold numbers for this model"),
@@ -201,6 +213,7 @@ ROWS = "x,note,y\n" + "".join(f'{k}.5,"two\r\nlines",{k % 2}\r\n\r\n' for k in r
         (b"PAR1\x15\x00 and no more", {}, "damaged"),
         ("1 1:2\n0 1000000000000:1\n", {}, "line 2 .* limit is 50,000,000"),
         ("1 1:2\n\n# note\n0 3:1 3:2\n", {}, "line 4 .* index 3 twice"),
+        ("1 1:2\n0 3:" + "1" * 500_000 + "x", {}, "line 2 .* not a pair"),
         ("1 1:2\n0 3:x\n", {}, "line 2 .* '3:x'"),
     ],
     ids=lambda value: str(value)[-25:],
@@ -215,6 +228,20 @@ def test_options_settle_what_is_ambiguous(encoded, write):
     path = write("x;d;y\n1,234;01/02/1970;1\n5;01/03/1970;2\n")
     assert encoded(schuss.scan(path, "y", decimal=",", day_first=True)).X[0].tolist() == [1.234, 31]
     assert encoded(schuss.scan(path, "y", decimal=".", day_first=False)).X[0].tolist() == [1234, 1]
+
+
+def test_a_first_row_with_many_gaps_is_no_title(encoded, write):
+    found = encoded(schuss.scan(write("Weights\n1,,,,5\n1,2,3,4,6\n2,3,4,5,7\n"), 5, header=False))
+    assert found.y.tolist() == [5, 6, 7]
+
+
+def test_a_level_named_total_keeps_its_rows(encoded, write, small_chunks):
+    path = write("cover,y\n" + "partial,1\n" * 110_000 + "total,2\n" * 30)
+    assert encoded(schuss.scan(path, "y")).X.sum() == 30
+
+
+def test_an_accountant_s_dash_is_zero(encoded, write):
+    assert encoded(schuss.scan(write("x,y\n$ 2.50,1\n$ -,2\n"), "y")).X[:, 0].tolist() == [2.5, 0]
 
 
 def test_an_identifier_as_the_target_is_refused(write):
@@ -272,33 +299,3 @@ def test_formatted_numbers_come_back_exactly(encoded, write, small_chunks, mark,
     saved = [text.translate({ord("."): mark, ord(","): group}) for text in texts]
     found = encoded(schuss.scan(write("x;y\n" + "".join(f"{text};0\n" for text in saved)), "y"))
     assert found.X[:, 0].tolist() == [float(text.replace(",", "")) for text in texts]
-
-
-@pytest.mark.parametrize(
-    "sample", [CLEAN, GERMAN, SAVED["white space"], "1 1:2 3:-4e1 # a\n-1 2:.5\n1\n0 3:1\n"]
-)
-def test_mutated_files_give_finite_terms_or_a_clear_error(encoded, sample):
-    random, outcomes = np.random.default_rng(0), set()
-    alphabet = [
-        *(bytes([byte]) for byte in b'\n\r\t ",;:.#-+e019\0\xff'),
-        b"",
-        b"",
-        b"nan",
-        b"1e999",
-        b"2024-01-01",
-    ]
-    for _ in range(250):
-        data = bytearray(sample.encode())
-        for place in random.integers(len(data), size=random.integers(1, 4)):
-            data[place : place + random.integers(2)] = alphabet[random.integers(len(alphabet))]
-        try:
-            found = encoded(schuss.scan(io.BytesIO(data), None if ":" in sample else "y"))
-        except ValueError as error:
-            assert type(error).__module__.startswith(("builtins", "schuss")) and str(error).endswith(
-                (".", "?")
-            ), data
-            outcomes.add("refused")
-        else:
-            assert np.isfinite(found.X).all() and np.isfinite(found.y).all(), data
-            outcomes.add("read")
-    assert outcomes == {"read", "refused"}

@@ -131,6 +131,8 @@ def test_prediction_converts_between_codes_and_text_but_refuses_words():
         (pd.DataFrame({"x": [1.0, np.inf] * 20}), "'x' contains infinity at row 1"),
         (pd.DataFrame({"x": [*map(str, range(39)), "oops"]}), "'oops' at row 39"),
         (pd.DataFrame({"x": [f"{k}.5" for k in range(40)]}), "numbers as text"),
+        (pd.DataFrame({"x": [f"${k}.50" for k in range(40)]}), "'.0.50' at row 0"),
+        (pd.DataFrame({"x": ["1/2/2024", "1/3/2024"] * 20}), "whether the day or the month"),
         (pd.DataFrame({"x": [[1, 2]] * 40}), "not numbers, text or dates"),
         (pd.DataFrame(np.ones((40, 2)), columns=["x", "x"]), "more than one column named 'x'"),
         (pd.DataFrame({"x": [f"id{k}" for k in range(40)]}), "no column to fit on"),
@@ -139,6 +141,13 @@ def test_prediction_converts_between_codes_and_text_but_refuses_words():
 def test_bad_tables_are_refused(encoded, frame, message):
     with pytest.raises(ValueError, match=message):
         encoded(frame, np.arange(40))
+
+
+def test_dates_as_text_count_days_in_the_order_that_they_show():
+    frame = pd.DataFrame({"day": ["2/1/1970", "2/13/1970", None, "3/1/1970"]})
+    model = schuss.LinearRegression().fit(frame, [31, 43, 0, 59])
+    assert model.terms_ == ["day", "day=(missing)"]
+    assert model.predict(pd.DataFrame({"day": ["1/6/1970", "1970-01-08"]})) == pytest.approx([5, 7])
 
 
 def test_the_limit_on_levels(encoded, monkeypatch):

@@ -16,7 +16,7 @@ from schuss.data.tables.spelling import MISSING_NUMBER, MISSING_TEXT
 
 _OTHER_MARK = {".": ",", ",": "."}
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is one and a bit, or over a thousand
-_DECORATION = r"[$€£¥₹%()−]"
+_DECORATION = r"([$€£¥₹%()−]|\d-$)"
 _MISSING_NUMBER, _MISSING_TEXT = (sorted(words) for words in (MISSING_NUMBER, MISSING_TEXT))
 _COMMON_GAPS = pa.array(["", "NA", "N/A", "n/a", "null", "NULL", "?"])
 
@@ -48,8 +48,8 @@ class Evidence:
     """What a column's cells could be. The evidence of chunks adds up to that of the file.
 
     `examples` holds the first cell of each sort: a "word" (no number), "undated", a number that needs the
-    decimal mark "." or ",", one that could have either ("1.234" or "1,234"), and a date that reads
-    "two ways", or "one way": "day first" or "month first".
+    decimal mark "." or ",", one that could have either ("1.234" or "1,234"), a "whole" one with neither,
+    and a date that reads "two ways", or "one way": "day first" or "month first".
     """
 
     present: int = 0
@@ -115,10 +115,12 @@ class Cells:
         if self.evidence.present:
             self._example("undated", int(np.isnan(values).argmin()))
         if mark := self._plain[1]:
-            self._weigh_mark(mark)
+            self._weigh_mark(mark, ~np.isnan(values))
+        elif self.evidence.present:
+            self.evidence.examples["whole"] = self.evidence.examples["undated"]
         return True
 
-    def _weigh_mark(self, mark: str) -> None:
+    def _weigh_mark(self, mark: str, present: Array) -> None:
         for row, text in enumerate(self._strings[:64]):
             whole, found, fraction = text.as_py().strip().lstrip("+-").partition(mark)
             if found and (len(fraction) != 3 or len(whole) > 3 or whole[:1] in ("", "0")):
@@ -127,6 +129,8 @@ class Cells:
         marked = flags(pc.match_substring(self._strings, mark))
         sure = marked & ~flags(pc.match_substring_regex(pc.utf8_trim_whitespace(self._strings), _EITHER_WAY))
         self._example(mark if sure.any() else f"1{mark}234", int((sure if sure.any() else marked).argmax()))
+        if (whole := present & ~marked).any():
+            self._example("whole", int(whole.argmax()))
 
     def _example(self, sort: str, row: int) -> None:
         self.evidence.examples[sort] = Example(self._strings[row].as_py().strip(), self._origin, row)
@@ -168,6 +172,7 @@ class Cells:
             sorts |= {
                 f"1{mark}234": point & comma & flags(pc.match_substring(self._bare, mark)) for mark in ".,"
             }
+            sorts["whole"] = point & comma & ~sorts["1.234"] & ~sorts["1,234"]
         evidence.present, evidence.numbers = int(counts[present].sum()), int(counts[point | comma].sum())
         if hopeful and sorts["word"].any():
             day_first, month_first = (~np.isnan(dates) for dates in self._dates)
@@ -224,14 +229,15 @@ def _without_gaps(strings: Any) -> Any:
 
 
 def _undecorated(texts: Any) -> Any:
-    """Numbers as spreadsheets format them, made plain: $5, (5) for -5, and 5% for 0.05."""
+    """Numbers as spreadsheets format them, made plain: $5, $- for 0, (5) and 5- for -5, and 5% for 0.05."""
     if not pc.any(pc.match_substring_regex(texts, rf"^[^a-z]*{_DECORATION}[^a-z]*$")).as_py():
         return texts
     for pattern, plain in (
         ("−", "-"),
+        (r"^([$€£¥₹] *-|- *[$€£¥₹])$", "0"),
         (r"^([(+-]?)[$€£¥₹][ \x{a0}\x{202f}]*", r"\1"),
         (r"[ \x{a0}\x{202f}]*[$€£¥₹](\)?)$", r"\1"),
-        (r"^\((\d[^()]*)\)$", r"-\1"),
+        (r"^\((\d[^()]*)\)$|^(\d[^-]*)-$", r"-\1\2"),
         (r"[ \x{a0}\x{202f}]*%$", "e-2"),
     ):
         texts = pc.replace_substring_regex(texts, pattern, plain)

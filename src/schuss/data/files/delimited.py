@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -18,10 +19,12 @@ from schuss.data.files.streams import Input, Piece, Span, cut, spans, squeeze
 from schuss.data.notes import counted, quoted
 from schuss.data.tables.chunks import Chunk, packed
 from schuss.data.tables.frames import check_width
+from schuss.data.tables.levels import is_number
 from schuss.data.tables.spelling import check_unique, tidy_name
 
 NO_HEADER = "If its first row is data, say --no-header (header=False in Python)."
-_TOTAL = re.compile(rb"(?i)\s*((grand )?totals?|sum|summe|gesamt):?\s*")
+_TOTAL = re.compile(rb"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt):?\s*")
+_WORD = re.compile(rb"[A-Za-z]{3}")
 
 
 class RowError(ValueError):
@@ -62,6 +65,8 @@ class TextFile(File):
         self._places = {name: place for place, name in enumerate(names) if name}
         self.names = [name for name in names if name]
         check_unique(self.names, self.name, NO_HEADER)
+        if all(map(is_number, self.names)) and self.names != sorted(self.names, key=float):
+            raise ValueError(f"The header of {self.name} holds only numbers. {NO_HEADER}")
         self.notes = [
             f"Skipped {counted(layout.lines_above, 'line')} above the table in {self.name}."
         ] * bool(layout.lines_above)
@@ -95,6 +100,7 @@ class TextFile(File):
             data, notes = self._without_footer(piece)
         origin = _Lines(self.source, dialect, piece.offset, len(data))
         table = self._table(data, piece.offset, [self._places[name] for name in request.columns.values()])
+        self._check_rows(data, piece.offset, len(table))
         styles, is_text = request.styles, request.text_columns
         try:
             pairs = zip(request.columns, table.columns, strict=False)
@@ -106,6 +112,21 @@ class TextFile(File):
             self._check_utf8(piece)
             raise
         return Chunk(len(table), packed(columns), origin=origin, findings=Findings(evidence, notes))
+
+    def _check_rows(self, data: bytes, offset: int, rows: int) -> None:
+        """Refuse two faults after which the text still splits into rows."""
+        dialect, header = self.layout.dialect, self.layout.header
+        lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n" if b"\n" in data else "\r"))
+        if lines >= rows + data.endswith((b"\n", b"\r")) and (at := dialect.runaway_quote(data)) is not None:
+            raise RowError(
+                f"The quote at {self.source.place(offset + at)} is not closed at the end of its cell, so it "
+                "takes in the lines below. Close it, or remove it."
+            )
+        if header and (at := dialect.find_row(data, header)) is not None:
+            raise ValueError(
+                f"The header is repeated at {self.source.place(offset + at)}. Remove that line, or give "
+                "the files one by one in place of joining them."
+            )
 
     def _check_utf8(self, piece: Piece) -> None:
         try:
@@ -120,16 +141,19 @@ class TextFile(File):
         end = dialect.end_of_content(data, len(data))
         data = data[: end + len(re.match(rb"[^\r\n]*", data[end:])[0])] if end else b""  # type: ignore[index]
         start = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-        label = next((cell for cell in dialect.cells(data[start:]) if cell.strip()), b"")
+        label = next(filter(_WORD.search, dialect.cells(data[start:])), b"")
         if not _TOTAL.fullmatch(label) or dialect.open_quote(data, start) is not None:
             return data, []
         earlier = self.source.text_at(
             self.layout.start, min(1 << 20, piece.offset + start - self.layout.start)
         )
-        if label in earlier or not earlier.strip():  # an ordinary level, or the only row
+        if (
+            label in earlier or label in data[:start] or not earlier.strip()
+        ):  # an ordinary level, or the only row
             return data, []
-        rest = self._without_footer(piece._replace(data=data[:start]))[0]
-        return rest, [f"Left out 1 row of totals ({quoted(label.decode())}) at the end of {self.name}."]
+        rest, notes = self._without_footer(piece._replace(data=data[:start]))
+        notes.append(f"Left out 1 row of totals ({quoted(label.decode())}) at the end of {self.name}.")
+        return rest, notes
 
     def _table(self, data: bytes, offset: int, places: list[int]) -> Any:
         """The cells of the columns at these places, as Arrow strings."""

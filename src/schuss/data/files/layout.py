@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     start: int  # the byte at which the data begins
     lines_above: int
     row_bytes: float
+    header: bytes = b""  # as it is written, if no row of data could be the same
 
 
 class _Reading(NamedTuple):
@@ -56,12 +57,15 @@ def find_layout(head: bytes, separator: str | None, header: bool, known: Collect
     if not readings[0].rows:
         return None
     reading, row = _find_header(readings, {name_key(name) for name in known} if header else set())
+    while not header and row and _is_data(reading, row - 1):  # first rows with many gaps are no title
+        row -= 1
     start, end, cells = reading.rows[row]
     row_bytes = (reading.rows[-1][1] - start + 1) / (len(reading.rows) - row)
     if not header:
         names = [b"column%d" % (number + 1) for number in range(len(cells))]
         return Layout(reading.dialect, names, skipped + start, row, row_bytes)
-    return Layout(reading.dialect, _names(reading, row), skipped + end, row, row_bytes)
+    written = head[start:end] if len(cells) > 1 else b""
+    return Layout(reading.dialect, _names(reading, row), skipped + end, row, row_bytes, written)
 
 
 def _read(head: bytes, dialect: Dialect) -> _Reading:
@@ -82,7 +86,7 @@ def _find_header(readings: list[_Reading], known: set[str]) -> tuple[_Reading, i
     """The fullest row that has a known name, or else the first full row under the best separator."""
     for reading in readings if known else []:
         scores = [_header_score(cells, known) for _, _, cells in reading.rows]
-        named = [row for row, score in enumerate(scores) if score[0]]
+        named = [row for row, score in enumerate(scores) if score[0] and not _is_in_body(reading, row)]
         if named and (reading.width == 1 or max(scores)[1] > 1):
             full = [
                 row
@@ -100,6 +104,25 @@ def _find_header(readings: list[_Reading], known: set[str]) -> tuple[_Reading, i
     enough = min(max(filled), max(2, 0.6 * max(filled)))
     full_rows = [row for row, (_, _, cells) in enumerate(reading.rows) if len(cells) >= reading.width - 1]
     return reading, next((row for row in full_rows if filled[row] >= enough), 0)
+
+
+def _is_data(reading: _Reading, row: int) -> bool:
+    """Whether a row has the table's width, and a number where the next row has one."""
+    cells, below = (reading.rows[at][2] for at in (row, min(row + 1, len(reading.rows) - 1)))
+    pairs = zip(cells, below, strict=False)
+    return len(cells) == reading.width and any(
+        _is_number(cell) and _is_number(other) for cell, other in pairs
+    )
+
+
+def _is_in_body(reading: _Reading, row: int) -> bool:
+    """Whether this is data under a full row, though one of its cells equals a column's name."""
+    above = reading.rows[row - 1][2] if row else []
+    return sum(bool(cell.strip()) for cell in above) > max(1, 0.6 * reading.width) and _is_data(reading, row)
+
+
+def _is_number(cell: bytes) -> bool:
+    return is_number(cell.decode(errors="replace").replace(",", "."))
 
 
 def _header_score(cells: list[bytes], known: set[str]) -> tuple[int, int]:
@@ -132,4 +155,4 @@ def _names(reading: _Reading, row: int) -> list[bytes]:
 
 
 def _is_row_name(cell: bytes) -> bool:
-    return cell.isdigit() or not is_number(cell.decode(errors="replace"))
+    return cell.isdigit() or not _is_number(cell)

@@ -22,8 +22,8 @@ from schuss.limits import MAX_TERMS
 LABEL = "label"
 _PASSED_OVER = re.compile(rb"#[^\r\n]*|[ \t]qid:\d+")
 _ROW = re.compile(rb"(?m)(?:^|(?<=\r))[ \t]*([^\s#][^\r\n#]*)")
-_PAIRS = re.compile(rb"[-+.\deE]+(?:[ \t]+(?:qid|\d+):[^\s:]+)*\s*")
-_NUMBER = rb"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_PAIRS = re.compile(rb"[-+.,\deE]+(?:[ \t]+(?:qid|\d+):[^\s:]+)*\s*")
+_NUMBER = rb"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?"
 
 
 def is_libsvm(head: bytes) -> bool:
@@ -90,8 +90,8 @@ def _fault(words: list[bytes]) -> str | None:
         return f"starts with {quoted(label.decode(errors='replace'))}, which is not a number"
     seen = set()
     for pair in pairs:
-        found = re.fullmatch(rb"(\d+):(%s)" % _NUMBER, pair)
-        if not found or not np.isfinite(float(found[2])):
+        found = re.fullmatch(rb"(%s):(%s)" % (_NUMBER, _NUMBER), pair)
+        if not found or not np.isfinite(float(found[2])) or float(found[1]) != abs(np.floor(float(found[1]))):
             return f"has {quoted(pair.decode(errors='replace'))}, which is not a pair such as 3:0.5"
         if float(found[1]) > MAX_TERMS:
             return f"has the index {quoted(found[1].decode())}, and the limit is {MAX_TERMS:,}"

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+import numpy as np
+
 from schuss.data.files.streams import end_of_lines
 
 WHITESPACE = " "
@@ -65,6 +67,23 @@ class Dialect:
         if last < 0 or (last > 0 and data[last - 1] not in self.empty + b'"'):
             return None
         return next((found.start() for found in self._quotes.finditer(data, 0, stop) if found[1]), None)
+
+    def runaway_quote(self, data: bytes) -> int | None:
+        """Where a quoted cell starts that runs over lines, and ends at a quote in the middle of a cell."""
+        text = np.frombuffer(data, np.uint8)
+        after_closing = np.flatnonzero(text[:-1] == ord('"'))[1::2] + 1
+        if np.isin(text[after_closing], list(self.empty + b'"')).all():  # spares the slow search
+            return None
+        for found in self._padded.finditer(data):
+            if data[found.end() : found.end() + 1] not in self.empty and end_of_lines(found[1]):
+                return found.start()
+        return None
+
+    def find_row(self, data: bytes, row: bytes) -> int | None:
+        """Where a row starts that is this very text, if there is one."""
+        if row not in data:
+            return None
+        return next((at for at, record in self.records(data) if record == row), None)
 
     def end_of_rows(self, data: bytes) -> int:
         """How many bytes make whole rows. The last row and empty ones wait, as they may end the file."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from schuss.data.files.cells import Evidence, Example, Style
 from schuss.data.notes import quoted
-from schuss.data.tables.learning import stray_word
+from schuss.data.tables.disguises import stray_word
 
 TEXT = Style("text")
 
@@ -76,7 +76,9 @@ class StyleRules:
             )
         if own or len(marks) == 1:
             return own[0] if own else next(iter(marks))
-        doubt = examples.get("1,234") or (examples.get("1.234") if marks else None)
+        # Where semicolons part the cells, or 987 stands beside 1.234, points may well mark thousands.
+        continental = marks or separator == ";" or (separator != "," and "whole" in examples)
+        doubt = examples.get("1,234") or (examples.get("1.234") if continental else None)
         plain_csv = separator == "," and not marks and "1.234" not in examples
         if doubt and final and not plain_csv:
             raise ValueError(

@@ -16,10 +16,11 @@ from schuss.data.datasets import Dataset, Schema, check_features
 from schuss.data.large.parts import Parts
 from schuss.data.notes import warn
 from schuss.data.tables.chunks import Chunk, Numbers, Text
+from schuss.data.tables.disguises import refuse_numbers
 from schuss.data.tables.encoders import Surprises
 from schuss.data.tables.encoding import Encoding, describe
 from schuss.data.tables.in_memory import no_target_note
-from schuss.data.tables.learning import Learner, find_text, refuse_stray_words
+from schuss.data.tables.learning import Learner, find_text
 from schuss.data.tables.profiles import Profile, profile_of
 from schuss.data.tables.targets import Target, TargetNumbers, look_at_target, with_target
 
@@ -48,6 +49,8 @@ class Partitioned:
             raise ValueError(
                 "The table has no rows." if target is None or not target.missing else "No row has a target."
             )
+        if self.loose:
+            target.refuse_totals()
         target.loose = self.loose
         return target
 
@@ -92,7 +95,7 @@ class Partitioned:
             return str(chunks.sum(partial(_find, name, text))[0])
 
         if not classes and self.target.is_text and self.target.tally:
-            refuse_stray_words("the target", self.target.tally, lambda _, text: locate(None, text))
+            refuse_numbers("the target", self.target.tally, lambda _, text: locate(None, text))
         has_zeros = not classes and self.target.least == 0
         learner = Learner(
             locate, classes, has_zeros, intercept, self.loose, self.categorical, self.day_first, notes

@@ -83,7 +83,11 @@ class Chunk:
 
     def place(self, row: int) -> str:
         """Where the user finds this row."""
-        return self.origin(int(row if self.picked is None else self.picked[row]))
+        return self.origin(self.row_read(row))
+
+    def row_read(self, row: int) -> int:
+        """This row's number among those that were read."""
+        return int(row if self.picked is None else self.picked[row])
 
     def starting_at(self, first_row: int) -> "Chunk":
         """The same chunk, once its place among all rows is known."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 from schuss.aliases import Array
 from schuss.data.notes import quoted
 from schuss.data.tables.chunks import Chunk, Text, as_levels
-from schuss.data.tables.dates import iso_days
+from schuss.data.tables.dates import read_dates
 from schuss.data.tables.levels import LevelFinder, is_number
 from schuss.data.tables.spelling import MISSING_NUMBER
 
@@ -66,17 +66,22 @@ class NumberEncoder:
                 )
             return column.values
         texts = [text.strip() for text in column.levels.to_pylist()]
-        numbers = np.array([self._number(text) for text in texts], dtype=float)
+        numbers = (
+            self._days(texts) if self.kind == "date" else np.array(list(map(self._number, texts)), float)
+        )
         words = np.isnan(numbers) & ~np.array([text.lower() in MISSING_NUMBER for text in texts], dtype=bool)
         if (bad := column.spread(words, False)).any():
             word = texts[column.codes[bad.argmax()]]
             chunk.refuse(bad, self.name, f"has {quoted(word)} where the model expects {expected},")
         return column.spread(numbers, np.nan)
 
+    def _days(self, texts: list[str]) -> Array:
+        day_first, month_first = read_dates(pa.array(texts, pa.string()))
+        if self.day_first is not None:
+            return day_first if self.day_first else month_first
+        return np.where(day_first == month_first, day_first, np.nan)
+
     def _number(self, text: str) -> float:
-        if self.kind == "date":
-            date = iso_days(pa.array([text]))
-            return np.nan if date is None else date[0]
         if is_number(text):
             return float(text)
         return _TRUTHS.get(text.lower(), np.nan) if self.kind == "boolean" else np.nan

@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pyarrow.compute as pc
 
 from schuss.data.notes import counted, quoted
 from schuss.data.tables.chunks import Chunk, Text, flags
+from schuss.data.tables.disguises import as_dates, refuse_numbers
 from schuss.data.tables.encoders import MISSING, OTHER, LevelEncoder, NumberEncoder
 from schuss.data.tables.encoding import Encoding
 from schuss.data.tables.levels import count_levels
-from schuss.data.tables.profiles import FEW_ROWS, ColumnProfile, Profile, Tally
-from schuss.data.tables.spelling import MISSING_NUMBER
+from schuss.data.tables.profiles import FEW_ROWS, MANY_LEVELS, ColumnProfile, Profile, Tally
 from schuss.limits import MAX_LEVEL_BYTES, MAX_LEVELS, MAX_TERMS
-
-_MANY_LEVELS = 20
-_NUMBER = r"^\s*[+-]?(\d{1,3}([.,]\d{3})+|\d*)[.,]?\d+([eE][+-]?\d+)?\s*$"
 
 
 @dataclass
@@ -60,9 +56,17 @@ class Learner:
         if not column.present:
             self._leave_out(column, f"it has no value in any of its {counted(self._rows, 'row')}")
             return None
-        return self._levels(column, column.tally.merged()) if column.tally else self._number(column)
+        if not column.tally:
+            return self._number(column, self.day_first.get(column.name))
+        tally = column.tally.merged()
+        if column.kind == "text" and column.name not in self.categorical:
+            if dates := as_dates(column.name, tally):
+                days, day_first = dates
+                return self._number(replace(column, kind="date", total=float(days @ tally.counts)), day_first)
+            refuse_numbers(column.name, tally, self.locate)
+        return self._levels(column, tally)
 
-    def _number(self, column: ColumnProfile) -> NumberEncoder:
+    def _number(self, column: ColumnProfile, day_first: bool | None) -> NumberEncoder:
         fill, missing = column.total / column.present, self._rows - column.present
         if not math.isfinite(fill):
             raise ValueError(f"Column {quoted(column.name)} has numbers too large to add up. Rescale it.")
@@ -76,7 +80,7 @@ class Learner:
             self._note(
                 column, f"has {counted(missing, 'missing value')}, filled with the mean ({fill:.6g}) {marked}"
             )
-        return NumberEncoder(column.name, column.kind, fill, indicator, self.day_first.get(column.name))
+        return NumberEncoder(column.name, column.kind, fill, indicator, day_first)
 
     def _missing_has_term(self, column: ColumnProfile) -> bool:
         """A term for a few rows that lack a class, or a count above zero, would have no finite estimate."""
@@ -88,8 +92,6 @@ class Learner:
 
     def _levels(self, column: ColumnProfile, tally: Tally) -> LevelEncoder | None:
         declared = column.name in self.categorical
-        if not declared and column.kind == "text":
-            refuse_stray_words(column.name, tally, self.locate)
         if tally.overflowed:
             reason = (
                 f"it has over {MAX_LEVELS:,} distinct values, or over {MAX_LEVEL_BYTES // 10**6} MB of them"
@@ -111,8 +113,8 @@ class Learner:
             )
         encoder = self._pooled(column, counts, 1 if declared else self._enough)
         if len(encoder.counts) <= encoder.baseline or not encoder.levels:
-            common = f"{len(encoder.levels)} of its {counted(len(counts), 'level')}"
-            reason = f"only {common} has {self._enough} rows or more. Name it as categorical to keep it"
+            common = f"{'only one' if encoder.levels else 'none'} of its {counted(len(counts), 'level')}"
+            reason = f"{common} has {self._enough} rows or more. Name it as categorical to keep it"
             self._leave_out(
                 column,
                 reason if len(counts) > 1 else f"it has one value in all {counted(column.present, 'row')}",
@@ -148,37 +150,8 @@ class Learner:
 
 def _is_identifier(tally: Tally, present: int) -> bool:
     distinct = len(tally.counts)
-    scattered = distinct > present / 2 if distinct > _MANY_LEVELS else distinct >= max(5, 0.9 * present)
+    scattered = distinct > present / 2 if distinct > MANY_LEVELS else distinct >= max(5, 0.9 * present)
     return scattered and tally.counts[tally.counts >= FEW_ROWS].sum() < present / 10
-
-
-def refuse_stray_words(name: str, tally: Tally, locate: Callable[[str, str], str]) -> None:
-    """Refuse measurements that are held as text, which would become a level each."""
-    if len(tally.counts) <= _MANY_LEVELS:
-        return
-    numbers = flags(pc.match_substring_regex(tally.values, _NUMBER))
-    share = tally.counts[numbers].sum() / tally.counts.sum()
-    words = tally.values.filter(~numbers)
-    if numbers.sum() <= _MANY_LEVELS or share < (0.5 if len(words) <= 5 else 0.9):
-        return
-    if len(words):
-        texts = words[:1000].to_pylist()
-        word = next((text for text in texts if text.strip().lower() not in MISSING_NUMBER), texts[0])
-        raise stray_word(name, word, locate(name, word), "numbers")
-    if np.any(fractions := flags(pc.match_substring_regex(tally.values, r"\d[.,]\d"))):
-        example = quoted(tally.values[int(fractions.argmax())].as_py())
-        raise ValueError(
-            f"Column {quoted(name)} holds numbers as text, such as {example}. "
-            "Convert it to numbers, or make it categorical if they are levels."
-        )
-
-
-def stray_word(name: str, word: str, place: str, others: str) -> ValueError:
-    """The error for a word in a column of numbers or dates."""
-    return ValueError(
-        f"Column {quoted(name)} holds {others}, but has {quoted(word)} at {place}. Correct or empty that "
-        "cell; or name the column as categorical if its values are levels, or ignore it."
-    )
 
 
 def find_text(column: Text, text: str, chunk: Chunk) -> list[str]:

@@ -12,6 +12,7 @@ from schuss.data.tables.chunks import Chunk, Column, Text
 from schuss.limits import MAX_LEVEL_BYTES, MAX_LEVELS
 
 FEW_ROWS = 10  # a term that rests on fewer rows is apt to separate the classes by chance
+MANY_LEVELS = 20
 
 
 class Tally:

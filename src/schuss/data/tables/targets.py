@@ -1,6 +1,9 @@
 """The target of a table that comes in chunks: what it holds, and its values as numbers."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +27,9 @@ class Target:
     kinds: frozenset[str]
     least: float
     tally: Tally | None  # None once there are too many values for classes
+    total: float = 0.0
+    nonzero: int = 0
+    last: tuple[float, Callable[[], str]] | None = None  # the last row's value and place, if it has a gap
     loose: bool = False  # spellings of one label are joined
 
     def __add__(self, other: "Target") -> "Target":
@@ -36,8 +42,23 @@ class Target:
         tallies = [part.tally for part in parts if part.tally]
         tally = _few(sum(tallies[1:], tallies[0]).merged()) if parts and len(tallies) == len(parts) else None
         return Target(
-            self.rows + other.rows, self.missing + other.missing, kinds, min(self.least, other.least), tally
+            self.rows + other.rows,
+            self.missing + other.missing,
+            kinds,
+            min(self.least, other.least),
+            tally,
+            self.total + other.total,
+            self.nonzero + other.nonzero,
+            other.last if other.rows else self.last,
         )
+
+    def refuse_totals(self) -> None:
+        """Refuse a spreadsheet's row of totals that has no label to give it away."""
+        if self.last and self.nonzero > 5 and self.last[0] and math.isclose(2 * self.last[0], self.total):
+            raise ValueError(
+                f"The row at {self.last[1]()} looks like totals: its target is the sum of those above. "
+                "Remove it, or fill its empty cells if it is data."
+            )
 
     @property
     def is_text(self) -> bool:
@@ -92,8 +113,17 @@ def look_at_target(chunk: Chunk) -> Target:
         return Target(rows, int(missing.sum()), frozenset({"text"}), np.nan, _few(Tally.of(target)))
     if (infinite := np.isinf(target.values).reshape(chunk.rows, -1).any(axis=1)).any():
         raise ValueError(f"The target is infinity at {chunk.place(int(infinite.argmax()))}.")
-    least = float(np.nanmin(target.values))
-    return Target(rows, int(missing.sum()), frozenset({target.kind}), least, _few(Tally.of(target)))
+    values = target.values
+    look = Target(
+        rows, int(missing.sum()), frozenset({target.kind}), float(np.nanmin(values)), _few(Tally.of(target))
+    )
+    if values.ndim == 1:
+        row = chunk.rows - 1 - int(np.isnan(values[::-1]).argmin())
+        with np.errstate(over="ignore", invalid="ignore"):
+            look.total, look.nonzero = float(np.nansum(values)), int(np.count_nonzero(np.abs(values) > 0))
+        if any(column.take(np.array([row])).missing()[0] for column in chunk.columns.values()):
+            look.last = float(values[row]), partial(chunk.origin, chunk.row_read(row))
+    return look
 
 
 def with_target(chunk: Chunk) -> Chunk:
