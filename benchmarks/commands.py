@@ -16,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import scipy.sparse as sp
-import statsmodels.api as sm
 from sklearn import linear_model
 
 import schuss
+from benchmarks.pairs import best_time, spelled
 
 READ = """
 import joblib, pandas as pd
@@ -44,20 +44,11 @@ chances.assign(prediction=model.predict(X)).to_csv("out.csv", index=False)
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 grid = {"C": [1 / (l2 * len(X)) for l2 in (0.1, 0.01, 0.001)]}
-print(GridSearchCV(LogisticRegression(solver="newton-cholesky"), grid, cv=3, scoring="neg_log_loss").fit(X, y))
+search = GridSearchCV(LogisticRegression(solver="newton-cholesky"), grid, cv=3, scoring="neg_log_loss")
+print(search.fit(X, y).best_params_)
 """,
     "show model.json": 'import joblib; print(joblib.load("model.joblib").coef_)',
 }
-
-
-def seconds(work, budget=0.5):
-    """The least time of two or more runs, the first of which may compile."""
-    times = []
-    while len(times) < 2 or sum(times[1:]) < budget:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def problem(family, rows, columns):
@@ -76,6 +67,11 @@ def problem(family, rows, columns):
 
 def summaries(folder):
     """Fit and summary together, since statsmodels takes its covariances from the fit."""
+    try:
+        import statsmodels.api as sm
+    except ImportError:
+        print("statsmodels is not installed, so the summaries are skipped.", file=sys.stderr)
+        return
     families = {
         "linear": (schuss.LinearRegression, lambda y, X: sm.OLS(y, X).fit()),
         "logistic": (schuss.LogisticRegression, lambda y, X: sm.Logit(y, X).fit(disp=0)),
@@ -99,7 +95,8 @@ def summaries(folder):
 def files(folder):
     """A small model and a wide one."""
     for columns in (20, 1_000_000):
-        X = sp.random_array((2000, columns), density=min(0.5, 500 / columns), format="csr", random_state=0)
+        random = np.random.default_rng(0)
+        X = sp.random_array((2000, columns), density=min(0.5, 500 / columns), random_state=random).tocsr()
         y = np.arange(2000) % 2
         ours, theirs = (
             schuss.LogisticRegression(l2=0.01).fit(X, y),
@@ -122,7 +119,7 @@ def commands(folder):
             subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
         )
 
-    yield "schuss --help", "python -c pass", process("-m", "schuss", "--help"), process("-c", "pass")
+    yield "schuss --help", "pip --help", process("-m", "schuss", "--help"), process("-m", "pip", "--help")
     for rows in (1000, 1_000_000):
         X, y = problem("logistic", rows, 12)
         table = pd.DataFrame(X.round(3)).add_prefix("x")
@@ -134,19 +131,18 @@ def commands(folder):
                 yield f"schuss {line.split()[0]}, {rows:,} rows", "pandas + scikit-learn", *jobs
 
 
-def spelled(time):
-    """Seconds, or milliseconds if they are few."""
-    return f"{time:.2f} s" if time >= 1 else f"{1000 * time:.3g} ms"
+def main(words=()):
+    """Print a Markdown table of the named parts, or of all."""
+    parts = {"summary": summaries, "files": files, "commands": commands}
+    print("| Job | Schuss | Peer | Peer's time | Speed-up |\n|---|--:|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for part in words or parts:
+            for job, peer, *jobs in parts[part](Path(folder)):
+                time.sleep(0.2)  # the last peer's BLAS threads spin for a while
+                ours, theirs = (best_time(work)[0] for work in jobs)
+                times = f"{spelled(ours)} | {peer} | {spelled(theirs)} | {theirs / ours:.1f}x"
+                print(f"| {job} | {times} |", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {"summary": summaries, "files": files, "commands": commands}
-    print("| Job | Schuss | Peer | Its time | Ratio |\n|---|--:|---|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
-        for part in sys.argv[1:] or parts:
-            for job, peer, *jobs in parts[part](Path(folder)):
-                ours, theirs = (seconds(work) for work in jobs)
-                print(
-                    f"| {job} | {spelled(ours)} | {peer} | {spelled(theirs)} | {theirs / ours:.2g}x |",
-                    flush=True,
-                )
+    main(sys.argv[1:])

@@ -271,7 +271,7 @@ def test_a_perfect_fit_and_one_with_too_few_rows_have_no_p_values():
 
 
 def test_a_wide_model_forms_no_matrix_and_prints_a_short_table():
-    wide = sp.random_array((ROWS, 300_000), density=1e-4, format="csr", random_state=0)
+    wide = sp.random_array((ROWS, 300_000), density=1e-4, format="csr", random_state=np.random.default_rng(0))
     summary = summary_of("linear", wide)
     assert withholds_tests(summary, "max_terms") and len(summary.table) == 300_001
     assert len(str(summary).splitlines()) < 100

@@ -81,7 +81,7 @@ def test_a_matrix_of_targets_keeps_its_shape(targets, path):
 
 
 def test_a_wide_model_is_packed(path):
-    wide = sp.random_array((120, 30_000), density=1e-3, format="csr", random_state=0)
+    wide = sp.random_array((120, 30_000), density=1e-3, format="csr", random_state=np.random.default_rng(0))
     model = LinearRegression(l2=0.1).fit(wide, COUNTS)
     assert_array_equal(reloaded(model, path).coef_, model.coef_)
     assert path.stat().st_size < 11 * 30_000 + 5000

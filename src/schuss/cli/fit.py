@@ -12,7 +12,7 @@ from schuss.cli.console import Display, display, say
 from schuss.cli.files import check_outputs
 from schuss.data.notes import counted
 from schuss.inference import Summary
-from schuss.parameters import is_auto
+from schuss.parameters import check_positive, is_auto
 from schuss.solvers.driver import Run
 
 _RULES_ONLY = ("learning_rate", "schedule", "batch_size", "max_updates")
@@ -21,6 +21,7 @@ _RULES_ONLY = ("learning_rate", "schedule", "batch_size", "max_updates")
 def run(options: Namespace) -> None:
     """Fit, summarise, save, and only then print, so that a closed pipe loses nothing."""
     check_outputs(options.files, options.output, options.checkpoint)
+    check_positive("--max-terms", options.max_terms, whole=True, optional=True)
     start = options.warm_start and model_file.load(options.warm_start)
     with display(not options.quiet) as shown, models.open_table(options, shown) as table:
         model = models.estimator_for(options, table)

@@ -13,6 +13,8 @@ from schuss.families import families
 from schuss.parameters import check_parameters, is_auto, seed_from
 from schuss.rules import as_rule
 
+_MOST_GUESSED_CLASSES = 1000
+
 
 def open_table(options: Namespace, display: Display) -> Any:
     """The files as a scan. What can be refused before they are read, is."""
@@ -46,12 +48,23 @@ def estimator_for(options: Namespace, table: Any) -> Any:
             family, reason = "linear", "the target is a number"
         say(f"note: The family is {family}, since {reason}. --family sets another.")
     kind = families()[family.lower()]
-    if kind._loss_kind.labelled and (classes := len(target.classes())) > max(20, target.rows / 2):
-        raise ValueError(
-            f"The target has {classes:,} distinct values in {target.rows:,} rows, too many for classes. "
-            f"Is it {'an identifier' if target.is_text else 'a measurement, or an identifier'}?"
-        )
+    if kind._loss_kind.labelled:
+        _check_classes(target, guessed=options.family is None)
     return kind(fit_intercept=not options.no_intercept, shuffle=not options.no_shuffle, n_jobs=options.n_jobs)
+
+
+def _check_classes(target: Any, guessed: bool) -> None:
+    classes = len(target.classes())
+    if classes == 1:
+        raise ValueError(
+            f"The target is {quoted(str(target.classes()[0]))} in every row, so there is nothing to predict."
+        )
+    found = f"The target has {classes:,} distinct values in {target.rows:,} rows"
+    suspect = "an identifier" if target.is_text else "a measurement, or an identifier"
+    if classes > max(20, target.rows / 2):
+        raise ValueError(f"{found}, too many for classes. Is it {suspect}?")
+    if guessed and classes > _MOST_GUESSED_CLASSES:
+        raise ValueError(f"{found}. Is it {suspect}? If they are classes, say --family logistic.")
 
 
 def split(options: Namespace, table: Any, model: Any) -> tuple[Any, Any]:

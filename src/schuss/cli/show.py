@@ -1,5 +1,6 @@
 """`schuss show`."""
 
+import json
 from argparse import Namespace
 
 from schuss.cli.fit import print_summary
@@ -12,8 +13,12 @@ def run(options: Namespace) -> None:
     """Print the summary that was saved with the model, or else its estimates, and then its settings."""
     with document.opened(options.model) as saved:
         model, lines = document.read_model(saved), saved.texts("summary")
-        summary = describe(model)
-    if lines and not (options.json or options.all_terms):
+        summary, statistics = describe(model), saved.content.get("statistics")
+    if options.json and isinstance(statistics, dict):
+        print(json.dumps(statistics))
+    elif lines and not (
+        options.json or (options.all_terms and len(lines) < len(summary.columns["estimate"]))
+    ):
         print("\n".join(map(printable, lines)))
     else:
         print_summary(summary, options)

@@ -37,8 +37,6 @@ class Errors:
         self.robust = np.sqrt(robust * sandwich)
         self.classical = self.robust.copy() if classical is None else np.sqrt(classical * inverse)
         self._withhold(~self.covariance.determined)
-        self.collinear = [[self.names[term] for term in terms] for terms in self.covariance.collinear]
-        self.notes += _collinear_notes(self.collinear)
 
     def _withhold(self, where: Array | slice) -> None:
         self.classical[where] = self.robust[where] = np.nan
@@ -73,6 +71,15 @@ class Errors:
                 f"Nearly collinear, so each one's own effect is uncertain: {self._named(inflated)}."
             )
 
+    def explain_flat(self, collinear: list[list[int]]) -> None:
+        """Name the terms along which the loss is flat here, though they are not collinear."""
+        flat = ~self.covariance.determined
+        flat[[term for terms in collinear for term in terms]] = False
+        if self.at_optimum and flat.any():
+            self.notes.append(
+                f"No standard errors for {self._named(flat)}: a range of estimates fits equally well."
+            )
+
     def matrix(self, robust: bool) -> Array:
         """The covariances that go with the standard errors."""
         classical, sandwich = self.factors
@@ -94,7 +101,8 @@ def _by_column(terms: list[str]) -> str:
     return listed(dict.fromkeys(names))
 
 
-def _collinear_notes(sets: list[list[str]]) -> list[str]:
+def collinear_notes(sets: list[list[str]]) -> list[str]:
+    """What to say of these sets of terms."""
     empty, joint = (
         [terms[0] for terms in sets if len(terms) == 1],
         [terms for terms in sets if len(terms) > 1],

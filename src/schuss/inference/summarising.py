@@ -8,20 +8,25 @@ from scipy import special
 
 from schuss.aliases import Array
 from schuss.data.inputs import Dataset
+from schuss.data.notes import counted
 from schuss.families import family_of
 from schuss.fitting import LinearModel
 from schuss.inference.covariance import Covariance
 from schuss.inference.likelihoods import Likelihood, likelihood_of
-from schuss.inference.standard_errors import SEPARABLE, Errors
+from schuss.inference.standard_errors import SEPARABLE, Errors, collinear_notes
 from schuss.inference.summary import Summary
 from schuss.inference.sums import Fit, Sums, products, sum_rows
+from schuss.inference.terms import table_terms
 from schuss.inference.text import MOST_SHOWN
 from schuss.kernels import threads
+from schuss.losses import Squared
 from schuss.objective import Objective
+from schuss.parameters import check_positive
 from schuss.penalties import Penalty
 
 MAX_TERMS = 3000
 _MOST_CLASSES = 100
+_CURVED_ROWS_PER_TERM = 5
 _WEIGHTS = {"auto": None, "frequency": True, "precision": False}
 
 
@@ -53,6 +58,7 @@ def summarise(
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
     if weights not in _WEIGHTS:
         raise ValueError(f"weights must be 'auto', 'frequency' or 'precision', not {weights!r}.")
+    check_positive("max_terms", max_terms, whole=True)
     summary = describe(model)
     summary.robust, summary.level = bool(robust), float(level)
     with threads.using(model.n_jobs):
@@ -77,7 +83,7 @@ def describe(model: LinearModel) -> Summary:
     intercept = bool(model.fit_intercept)
     return Summary(
         family_of(type(model)), schema.target, classes, history.status, history.message,
-        model.method_, len(history), ["intercept"] * intercept + model.terms_, outputs,
+        model.method_, len(history), table_terms(model), outputs,
         {"estimate": theta.ravel()[_table_order(theta.size, theta.shape[1], intercept)]}, notes=model.notes_,
     )  # fmt: skip
 
@@ -170,6 +176,12 @@ def _obstacle_in(objective: Objective, sums: Sums) -> str | None:
         return SEPARABLE
     if not (np.isfinite(sums.hessians).all() and np.isfinite(sums.spreads).all()):
         return "No standard errors: the values are so large that their squares overflow. Rescale them."
+    needed = min(_CURVED_ROWS_PER_TERM * objective.shape[1], sums.weighted_rows / 2)
+    if not likelihood_of(objective.loss) and sums.extras.min() < needed:
+        return (
+            f"No standard errors: they would rest on the {counted(sums.extras.min(), 'row')} at which the "
+            "loss is curved. For Huber's loss, raise delta to about the size of a usual residual."
+        )
     return None
 
 
@@ -179,6 +191,13 @@ def _covariance(objective: Objective, fit: Fit, sums: Sums, target: int) -> Cova
 
     hessian = sums.hessians[target % len(sums.hessians)]
     return Covariance(hessian, sums.spreads[target], objective.shift, objective.fit_intercept, multiply)
+
+
+def _collinear_columns(objective: Objective) -> list[list[int]]:
+    """By least squares, which gives every row a say. Another loss may be flat at some of the rows."""
+    source = objective.source
+    squares = Objective(source, Squared(), Penalty(), source.targets, objective.fit_intercept)
+    return _covariance(squares, *sum_rows(squares, np.zeros(squares.shape), True, True), 0).collinear
 
 
 def _add_inference(
@@ -206,7 +225,13 @@ def _add_inference(
         else:
             theta = fit.theta[lines] - fit.theta[0] * coupled
             errors.check(theta, sums.gradient[lines], may_recede=not from_residuals)
-    summary.collinear = each[0].collinear
+    collinear = covariances[0].collinear
+    if collinear and not (objective.loss.quadratic or (likelihood_of(fit.loss) and each[0].at_optimum)):
+        collinear = _collinear_columns(objective)
+        for errors in each:
+            errors.explain_flat(collinear)
+    summary.collinear = [[names[term] for term in terms] for terms in collinear]
+    summary.notes += collinear_notes(summary.collinear)
     summary.notes += dict.fromkeys(note for errors in each for note in errors.notes)
     if not any(errors.at_optimum for errors in each):
         return

@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -29,7 +29,7 @@ class Summary:
     message: str
     method: str
     epochs: int
-    terms: list[str]
+    terms: Sequence[str]
     # The class or target of each run of `terms` in the columns, if there are several.
     outputs: list[Any] | None
     columns: dict[str, Array]
@@ -71,9 +71,11 @@ class Summary:
         import pandas as pd
 
         index = (
-            pd.Index(self.terms, name="term")
+            pd.Index(list(self.terms), name="term")
             if self.outputs is None
-            else pd.MultiIndex.from_product([self.outputs, self.terms], names=[self.output_kind, "term"])
+            else pd.MultiIndex.from_product(
+                [self.outputs, list(self.terms)], names=[self.output_kind, "term"]
+            )
         )
         return pd.DataFrame({name: self._column(name) for name in COLUMNS}, index)
 
@@ -87,9 +89,11 @@ class Summary:
         """Plain values for JSON, with None for what is not given."""
         hidden = {"terms", "outputs", "columns", "_covariance", "_spreads"}
         plain = {f.name: _plain(getattr(self, f.name)) for f in fields(self) if f.name not in hidden}
-        columns: dict[str, list[Any]] = {"term": self.terms * len(self.outputs or [None])}
+        columns: dict[str, list[Any]] = {"term": list(self.terms) * len(self.outputs or [None])}
         if self.outputs is not None:
-            columns[self.output_kind] = [output for output in _plain(self.outputs) for _ in self.terms]
+            columns[self.output_kind] = [
+                output for output in _plain(self.outputs) for _ in range(len(self.terms))
+            ]
         for name in COLUMNS:
             values = self._column(name)
             columns[name] = np.where(np.isfinite(values), values, np.array(None)).tolist()

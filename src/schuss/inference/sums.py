@@ -29,7 +29,7 @@ class Sums(NamedTuple):
     error: Array
     null: Array  # the null model's loss for labels, and otherwise its error
     gradient: Array
-    extras: Any  # the likelihood's own
+    extras: Any  # the likelihood's own, or with none, the rows at which the loss is curved
     weighted_rows: int  # those with a weight above zero
     unequal_blocks: int  # those with any weight but 1
     offset_blocks: int
@@ -96,7 +96,11 @@ def _sum_block(fit: Fit, null: Array, shift: Array | None, only_whole: bool, blo
     with np.errstate(all="ignore"):
         if shift is not None or not loss.labelled:
             scores = block_sums.scores(theta, block.X, block.offset, block.first_row)
-            extras = likelihood.extra_sums(block, scores, fit.counts) if likelihood else None
+            extras = (
+                likelihood.extra_sums(block, scores, fit.counts)
+                if likelihood
+                else np.count_nonzero(fit.weights(block)[0] * fit.derivatives(block, scores)[1], axis=1)
+            )
         if shift is not None:
             hessians, spreads = (_class_matrices if loss.coupled else _matrices)(fit, shift, block, scores)
         null_sums = _null_sums(loss, null, block)

@@ -69,10 +69,9 @@ def _coefficients(summary: "Summary", most: int | None) -> list[str]:
         "ci_high": f"{100 - tail:.4g}%",
     }
     if np.array_equal(columns.get("std_error", []), columns.get("robust_std_error", []), equal_nan=True):
-        del headings["std_error"]
-    cells += [
-        (head, _cells(name, columns[name][shown])) for name, head in headings.items() if name in columns
-    ]
+        del headings["std_error" if summary.robust else "robust_std_error"]
+    given = [name for name in headings if name in columns and not np.isnan(columns[name][shown]).all()]
+    cells += [(headings[name], _cells(name, columns[name][shown])) for name in given]
     return table(cells, labels) + footer
 
 
@@ -109,7 +108,7 @@ def _measure(value: float) -> str:
 def _fit(summary: "Summary") -> list[str]:
     """One line for each measure, with a column for each target."""
     is_linear, freedom, terms = summary.test == "t", summary.df_residual, summary.df_model
-    on = "" if freedom is None else f"on {freedom:,.0f} degrees of freedom"
+    on = "" if freedom is None else f"on {counted(round(freedom), 'degree')} of freedom"
     against = "" if terms is None else f"on {counted(terms, 'term')}"
     measures = [
         ("deviance", summary.deviance, on),

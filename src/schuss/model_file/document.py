@@ -26,13 +26,16 @@ FORMAT, VERSION = "schuss-model", 1
 def save(model: LinearModel, path: FilePath, *, summary: Any = None) -> None:
     """Write a fitted model as JSON. If that fails, a file that was at `path` stays whole.
 
-    The text of a `summary` is kept for `schuss show`.
+    A `summary` of the model is kept, as text and as numbers, for `schuss show`.
     """
     if not isinstance(model, LinearModel):
         raise ValueError(f"save takes a Schuss estimator and then a path, but got a {type(model).__name__}.")
     schema = model._fitted_schema
     document = to_document(model, schema, Run(model._theta, model.history_, model.method_, model._state))
-    write(document | {"summary": None if summary is None else str(summary).split("\n")}, path)
+    document["summary"] = None if summary is None else str(summary).split("\n")
+    if summary is not None and len(summary.columns["estimate"]) <= MOST_READABLE:
+        document["statistics"] = summary.to_dict()
+    write(document, path)
 
 
 def load(path: FilePath) -> Any:
