@@ -5,7 +5,7 @@ total weight, so that a Source can add up the blocks.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,16 @@ import numpy as np
 from schuss.aliases import Array, Matrix
 from schuss.data.arrays import check_finite
 from schuss.data.blocks import Block
+from schuss.data.sources import add
 from schuss.kernels import grams, passes
 from schuss.kernels.products import padded
 from schuss.kernels.storage import for_kernels
 from schuss.kernels.threads import over_rows, parts_for
-from schuss.kernels.tiles import work_lines
+from schuss.kernels.tiles import WORK_LINES
 from schuss.losses import Loss
+
+# With several outputs, the rows' curvatures are held only for this many at a time.
+MOST_CURVATURES = 2_000_000
 
 _NO_LINE, _NO_LINES = np.empty(0), np.empty((0, 0))
 
@@ -46,40 +50,47 @@ def kernel_view(block: Block) -> tuple[Any, Any]:
 
 
 class _Pass:
-    """The layout of one pass with these coefficients, and the gradients of its parts."""
+    """The layout of a pass over X with this many outputs."""
 
-    def __init__(self, X: Matrix, theta: Array) -> None:
-        (self.rows, columns), self.outputs = X.shape, len(theta)
+    def __init__(self, X: Matrix, outputs: int) -> None:
+        (self.rows, self.columns), self.outputs = X.shape, outputs
         sparse = not isinstance(X, np.ndarray)
-        self.cost = pass_cost(self.rows, X.nnz if sparse else X.size, sparse, self.outputs)
-        self.parts = parts_for(self.cost)
-        self.several = True if self.outputs > 1 else None
-        self.by_entry = sparse and self.outputs > 1
-        self.W = np.asfortranarray(theta) if self.by_entry else theta
-        self.intercept, self.columns = theta[:, -1].copy(), columns
+        entries = X.nnz if sparse else X.size
+        self.cost = pass_cost(self.rows, entries, sparse, outputs)
+        self.several = True if outputs > 1 else None
+        self.by_entry = sparse and outputs > 1
         # A tile stays in the cache between its two products.
-        height = 256 if sparse else 1024 if X.flags.fnc else 16_000 // (columns * X.itemsize)
-        height = min(height, 16_384 // self.outputs, self.rows + 7)
-        self.tile = max(height // 8 * 8, min(48, padded(self.rows)))
-
-    def spare(self) -> Array:
-        return np.empty((1, padded(self.outputs))) if self.by_entry else _NO_LINES
-
-    def gradients(self) -> tuple[Array, Array]:
-        """Zeros for each part's gradient, and for its intercept's."""
-        if self.by_entry:
-            G = np.zeros((self.parts, self.columns + 1, padded(self.outputs))).transpose(0, 2, 1)
+        if sparse or X.flags.fnc:
+            height = 256 if sparse else 1024
+        elif outputs == 1 and X.nbytes > 8_000_000:
+            height = 16 if self.columns > 32 else 24  # short tiles keep the memory busy throughout
         else:
-            G = np.zeros((self.parts, self.outputs, padded(self.columns + 1) + 8))
-        return G, np.zeros((self.parts, self.outputs + 16))
+            height = max(48, 16_000 // (self.columns * X.itemsize))
+        self.tile = min(max(min(height, 16_384 // outputs) // 8 * 8, min(height, 48)), padded(self.rows))
 
-    def total(self, G: Array, G_intercept: Array) -> Array:
-        gradient = _sum_parts(G)[: self.outputs, : self.columns + 1]
-        gradient[:, -1] = _sum_parts(G_intercept)[: self.outputs]
-        return gradient
+    def arranged(self, theta: Array) -> Array:
+        return np.asfortranarray(theta) if self.by_entry else theta
+
+    def spare(self) -> Array | None:
+        return np.empty((1, padded(self.outputs))) if self.by_entry else None
+
+    def gradients(self, parts: int) -> list[Array]:
+        """Zeros for each part's gradient. The margin keeps two threads off one cache line."""
+        if self.by_entry:
+            return [np.zeros((self.columns + 1, padded(self.outputs))).T for _ in range(parts)]
+        return [np.zeros((self.outputs, padded(self.columns + 1) + 8)) for _ in range(parts)]
+
+    def total(self, gradients: list[Array]) -> Array:
+        return _sum_parts(gradients)[: self.outputs, : self.columns + 1]
 
 
-def _sum_parts(parts: Array) -> Array:
+def _pass_over(block: Block, outputs: int) -> _Pass:
+    if (plan := block.cache.get(outputs)) is None:
+        plan = block.cache[outputs] = _Pass(block.X, outputs)
+    return plan
+
+
+def _sum_parts(parts: Any) -> Array:
     total = parts[0]
     for number in range(1, len(parts)):
         total += parts[number]
@@ -93,38 +104,47 @@ def evaluate(
 
     With `keep`, the rows' curvatures stay in the block's cache.
     """
-    X, rows = kernel_view(block)
-    plan = _Pass(block.X, theta)
-    G, G_intercept = plan.gradients() if gradient else (None, None)
-    totals = np.zeros((plan.parts, plan.outputs + 8, 2))
+    (X, rows), plan = kernel_view(block), _pass_over(block, len(theta))
+    parts, W = parts_for(plan.cost, theta.size), plan.arranged(theta)
+    G = plan.gradients(parts) if gradient else [_NO_LINES] * parts
+    totals = np.zeros((parts, plan.outputs + 8, 2))
     kept = np.empty((outputs, plan.rows)) if keep else _NO_LINES
 
     def work(part: int, start: int, stop: int) -> None:
-        sums = (_NO_LINES, _NO_LINE) if G is None else (G[part], G_intercept[part])
+        scratch = np.empty((2 * plan.outputs + WORK_LINES, plan.tile))
         passes.evaluate(
-            loss, X, rows, start, stop, plan.W, plan.intercept, outputs, *sums, totals[part], kept,
-            np.empty((2, plan.outputs, plan.tile)), work_lines(plan.tile), plan.spare(), plan.several,
+            loss, X, rows, start, stop, W, outputs, G[part], totals[part], kept, scratch, plan.spare(), plan.several
         )  # fmt: skip
 
-    over_rows(work, plan.rows, plan.cost, plan.parts)
+    over_rows(work, plan.rows, plan.cost, parts)
     if keep:
         block.cache["curve"] = loss, theta, kept
-    return _sum_parts(totals)[: plan.outputs], None if G is None else plan.total(G, G_intercept)
+    return _sum_parts(totals)[: plan.outputs], plan.total(G) if gradient else None
 
 
 def scores(theta: Array, X: Matrix, offset: Array | None, first_row: int = 0) -> Array:
     """The (outputs, rows) scores. NaN or infinity in X is a ValueError."""
-    view, plan = for_kernels(X), _Pass(X, theta)
-    out, offset = np.empty((plan.outputs, plan.rows)), _NO_LINES if offset is None else offset
+    view, plan = for_kernels(X), _Pass(X, len(theta))
+    out, W = np.empty((plan.outputs, plan.rows)), plan.arranged(theta)
+    offsets = _NO_LINES if offset is None else offset
 
     def work(part: int, start: int, stop: int) -> None:
         z = np.empty((plan.outputs, plan.tile))
-        passes.scores(view, offset, start, stop, plan.W, plan.intercept, out, z, plan.spare(), plan.several)
+        passes.scores(view, offsets, start, stop, W, out, z, plan.spare(), plan.several)
 
-    over_rows(work, plan.rows, plan.cost, plan.parts)
+    over_rows(work, plan.rows, plan.cost, parts_for(plan.cost))
     if not np.isfinite(out[0]).all():
         check_finite(X, first_row)
     return out
+
+
+def in_pieces(outputs: int, work: Callable[[Block], Any], block: Block) -> Any:
+    """The sum of `work` over runs of rows that are short enough to hold a number for each output."""
+    if outputs == 1 or block.rows * outputs <= MOST_CURVATURES:
+        return work(block)
+    length = max(1, min(MOST_CURVATURES // outputs, 4 * MOST_CURVATURES * block.rows // (block.entries + 1)))
+    runs = (np.arange(start, min(start + length, block.rows)) for start in range(0, block.rows, length))
+    return reduce(add, (work(block.take(run)) for run in runs))
 
 
 def curve_at(loss: Loss, theta: Array, block: Block) -> Array:
@@ -138,17 +158,21 @@ def curve_at(loss: Loss, theta: Array, block: Block) -> Array:
 
 def curvature_product(loss: Loss, theta: Array, direction: Array, block: Block) -> Array:
     """The Hessian at `theta` times a direction."""
-    X, curve, plan = kernel_view(block)[0], curve_at(loss, theta, block), _Pass(block.X, direction)
-    G, G_intercept = plan.gradients()
+    curve, moves = curve_at(loss, theta, block), scores(direction, block.X, None)
+    if loss.coupled:
+        moves -= (curve * moves).sum(axis=0) / (curve.sum(axis=0) + 1e-300)
+    moves *= curve
+    X, plan = kernel_view(block)[0], _pass_over(block, len(direction))
+    G = plan.gradients(parts_for(plan.cost, theta.size))
 
     def work(part: int, start: int, stop: int) -> None:
-        passes.curvature_product(
-            X, _NO_LINES, curve, start, stop, plan.W, plan.intercept, G[part], G_intercept[part],
-            np.empty((plan.outputs, plan.tile)), np.empty((2, plan.tile)), plan.spare(), plan.several,
-        )  # fmt: skip
+        z = np.empty((plan.outputs, plan.tile))
+        passes.transposed_product(X, moves, start, stop, G[part], z, plan.spare(), plan.several)
 
-    over_rows(work, plan.rows, plan.cost, plan.parts)
-    return plan.total(G, G_intercept)
+    over_rows(work, plan.rows, plan.cost, len(G))
+    product = plan.total(G)
+    product[:, -1] = moves.sum(axis=1)
+    return product
 
 
 def _own_curvatures(curve: Array) -> Array:
@@ -156,7 +180,7 @@ def _own_curvatures(curve: Array) -> Array:
     return curve * (1 - curve / (curve.sum(axis=0) + 1e-300))
 
 
-def moments(loss: Loss, theta: Array | None, shift: Array, block: Block) -> tuple[Array, Array]:
+def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple[Array, Array]:
     """Each output's sum of curvatures, and the sums of x and x² under their mean over the outputs.
 
     Without `theta`, the rows' weights stand in for curvatures.
@@ -168,25 +192,49 @@ def moments(loss: Loss, theta: Array | None, shift: Array, block: Block) -> tupl
         curve = _own_curvatures(curve) if loss.coupled else curve
     X, h = kernel_view(block)[0], curve[0] if len(curve) == 1 else curve.mean(axis=0)
     cost = pass_cost(block.rows, block.entries, block.sparse, 1)
-    out = np.zeros((parts_for(cost), 2, len(shift) + 8))
+    out = np.zeros((parts_for(cost, 2 * len(shift)), 2, len(shift) + 8))
     offsets = _NO_LINE if block.sparse and not shift.any() else shift
     over_rows(lambda part, *span: passes.moments(X, h, *span, offsets, out[part]), block.rows, cost, len(out))
     return curve.sum(axis=1), _sum_parts(out)[:, : len(shift)]
 
 
-@cache
-def _lower_triangle(size: int) -> Array:
-    return np.tri(size, dtype=bool)
+def importances(centre: Array, inverse: Array, per_weight: float, block: Block) -> Array:
+    """How much each row tells, about 1 on average: its weight times ½ + ½ Σⱼ inverseⱼ · (xⱼ − centreⱼ)²."""
+    X, out = kernel_view(block)[0], np.empty(block.rows)
+    cost = pass_cost(block.rows, block.entries, block.sparse, 1)
+    over_rows(lambda _, *span: passes.distances(X, *span, centre, inverse / 2, out), block.rows, cost, parts_for(cost))
+    out += 0.5
+    if block.weight is not None:
+        out *= block.weight
+        out *= per_weight
+    return out
 
 
 def gram(block: Block, h: Array, shift: Array) -> Array:
     """The sum of h · xxᵀ for x = (row − shift, 1), with one h ≥ 0 for each row."""
     X, h = kernel_view(block)[0], np.ascontiguousarray(h)
 
-    def add(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
+    def add_range(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
         grams.gram(X, h, start, stop, ends, tile, out[0])
 
-    return _grams(block, shift, 1, gram_cost(block.rows, block.entries, block.sparse), add)[0]
+    return _grams(block, shift, 1, gram_cost(block.rows, block.entries, block.sparse), add_range)[0]
+
+
+def class_hessians(loss: Loss, theta: Array, shift: Array, kept: float, block: Block) -> Callable[[int], Array]:
+    """A function that gives one class's own block of softmax's Hessian, from about `kept` rows.
+
+    Rows are drawn evenly along the running sum of their curvatures, so that those that count are there.
+    """
+    own = _own_curvatures(curve_at(loss, theta, block))
+
+    def hessian_of(k: int) -> Array:
+        running = np.cumsum(own[k])
+        stride = running[-1] / kept
+        rows, times = np.unique(running.searchsorted((np.arange(kept) + 0.5) * stride), return_counts=True)
+        h = np.where(own[k, rows] > stride, own[k, rows], stride * times)
+        return gram(block.take(rows), h, shift)
+
+    return hessian_of
 
 
 def hessian(loss: Loss, theta: Array, shift: Array, kept: float, block: Block) -> Array:
@@ -194,6 +242,9 @@ def hessian(loss: Loss, theta: Array, shift: Array, kept: float, block: Block) -
 
     Softmax keeps about the share `kept` of the rows for each class, or all if that is infinite.
     """
+    if loss.quadratic:
+        weight = np.ones(block.rows) if block.weight is None else block.weight
+        return gram(block, weight, shift)[None] * loss.curvature(0.0, 0.0)
     X, curve = kernel_view(block)[0], curve_at(loss, theta, block)
     if not loss.coupled:
         return gram(block, curve[0], shift)[None]
@@ -201,28 +252,26 @@ def hessian(loss: Loss, theta: Array, shift: Array, kept: float, block: Block) -
     pairs, least = classes * (classes - 1) // 2, _own_curvatures(curve).sum(axis=1) / (kept * block.rows)
     faint = 0.1 / classes if least.any() else 0.0
 
-    def add(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
+    def add_range(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
         lists, h = np.empty((2, 4096), np.uint64), np.empty((3, 4096))
         grams.pair_grams(X, curve, start, stop, ends, least, faint, lists, h, tile, out)
 
     cost = gram_cost(block.rows, block.entries, block.sparse) * min(pairs, classes * kept)
-    return _grams(block, shift, pairs, cost + 20 * curve.size, add)
+    return _grams(block, shift, pairs, cost + 20 * curve.size, add_range)
 
 
-def _grams(block: Block, shift: Array, count: int, cost: float, add: Callable[..., None]) -> Array:
-    size = len(shift) + 1
-    width = padded(size)
-    ends, out = np.zeros(width), np.zeros((parts_for(cost), count, width, width))
+def _grams(block: Block, shift: Array, count: int, cost: float, add_range: Callable[..., None]) -> Array:
+    size, parts = len(shift) + 1, parts_for(cost, count * len(shift) ** 2)
+    width, sparse = padded(size), block.sparse
+    ends, out = np.zeros(width), np.zeros((parts, count, width, width))
     ends[: size - 1], ends[size - 1] = shift, -1.0
 
     def work(part: int, start: int, stop: int) -> None:
         # An odd number of cache lines to a row keeps a tile's columns out of each other's way.
-        tile = np.empty((size - 1, 0)) if block.sparse else np.zeros((64 if size < 64 else 128, width | 8))
-        add(start, stop, ends, tile, out[part])
+        tile = np.empty((size - 1, 0)) if sparse else np.zeros((64 if size < 64 else 128, width | 8))
+        add_range(start, stop, ends, tile, out[part])
 
-    over_rows(work, block.rows, cost, len(out))
-    half = _sum_parts(out)[:, :size, :size]
-    mirrored = half.transpose(0, 2, 1)
-    if block.sparse:
-        return half + mirrored
-    return np.where(_lower_triangle(size) if size < 256 else np.tri(size, dtype=bool), half, mirrored)
+    over_rows(work, block.rows, cost, parts)
+    whole = np.empty((count, size, size))
+    grams.join(out, sparse, whole)
+    return whole

@@ -17,7 +17,7 @@ class Loss(Formula):
 
     # The targets are class numbers, and the score is the accuracy.
     labelled: ClassVar[bool] = False
-    # The curvature is the same at every score.
+    # The loss is the squared error, whose curvature is the same at every score.
     quadratic: ClassVar[bool] = False
     # A row's scores enter its loss together.
     coupled: ClassVar[bool] = False
@@ -33,6 +33,14 @@ class Loss(Formula):
     def curvature(self, y: Real, z: Real) -> Real:
         """The second derivative in z."""
         raise NotImplementedError
+
+    def step_curvature(self, y: Real, z: Real) -> Real:
+        """The curvature by which `"auto"` sizes its steps. Where the true one is zero, give a little."""
+        return self.curvature(y, z)
+
+    def first_stretch(self, decrease: float) -> float:
+        """The best length for Newton's first step from a constant model, given the decrease that it expects."""
+        return 1.0
 
     def error(self, y: Real, z: Real) -> Real:
         """What the score counts against a prediction: by default the squared error, for R²."""
@@ -95,6 +103,9 @@ class Huber(Loss):
     def curvature(self, y: Real, z: Real) -> Real:
         return choose(abs(z - y) > self.delta, 0.0, 2.0)
 
+    def step_curvature(self, y: Real, z: Real) -> Real:
+        return choose(abs(z - y) > self.delta, 0.05 * self.delta / (abs(z - y) + 1e-300), 2.0)
+
 
 class Logistic(Loss):
     """log(1 + eᶻ) − yz for y in {0, 1}, in forms that keep their digits at any z."""
@@ -111,6 +122,10 @@ class Logistic(Loss):
     def curvature(self, y: Real, z: Real) -> Real:
         unlikely = self.smaller_probability(z)
         return unlikely * (1.0 - unlikely)
+
+    def first_stretch(self, decrease: float) -> float:
+        # This makes the step Fisher's discriminant, which is the optimum for Gaussian classes.
+        return 1 / max(1 - 2 * decrease, 0.35)
 
     def smaller_probability(self, z: Real) -> Real:
         """The probability of the less likely class."""

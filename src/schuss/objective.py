@@ -3,6 +3,7 @@
 Coefficients `theta` are (outputs, columns + 1) in the user's units, with the intercept last.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -16,6 +17,7 @@ from schuss.data.blocks import Block
 from schuss.data.sources import MemorySource, Source
 from schuss.losses import Loss
 from schuss.penalties import Penalty
+from schuss.sampling import affordable_rows, telling_sample
 
 # What Python adds to any pass, in the units of `kernels.threads`.
 _CALL_COST = 250_000
@@ -46,19 +48,22 @@ class Objective:
         if not self.weight > 0:
             raise ValueError("Sample weights must contain at least one non-zero number.")
         self.visit_cost = block_sums.pass_cost(source.rows, source.entries, source.sparse, outputs)
-        self.pass_cost = self.visit_cost * (1 + source.visit_cost) + _CALL_COST + 10 * self.size
+        self.pass_cost = self.visit_cost * (1 + source.visit_cost) + _CALL_COST + 80 * self.size
+        self.strengths = penalty.with_intercept(source.columns)
 
     def over(self, source: Source, penalty: Penalty | None = None) -> "Objective":
         """The same problem on other rows."""
         return Objective(source, self.loss, penalty or self.penalty, self.outputs, self.fit_intercept)
 
-    def on_sample(self, rows: int) -> "Objective":
-        """The same problem on a sample of about this many rows, or itself if no sample will do."""
-        source = self.source
-        rows = min(rows, source.sample_bytes * source.rows // (12 * source.entries + 24 * source.rows))
+    def on_sample(self, rows: int, telling: bool = False) -> "Objective":
+        """The same problem on a sample of about this many rows, or itself if no sample will do.
+
+        A `telling` sample favours unusual rows, and weights them down.
+        """
+        source, rows = self.source, affordable_rows(self.source, rows)
         if rows >= source.rows and source.whole:
             return self
-        block = source.sample(max(rows, 2))
+        block = telling_sample(source, rows) if telling and rows < source.rows else source.sample(rows)
         if not block.rows or (block.weight is not None and not block.weight.any()):
             return self
         return self.over(MemorySource([block]))
@@ -95,18 +100,25 @@ class Objective:
 
     def evaluate(self, theta: Array, keep: bool = False) -> Point:
         """One pass. `keep` saves the rows' curvatures, for a Hessian or its products at this point."""
+        keep = keep and (self.outputs == 1 or self.outputs * self.source.rows <= block_sums.MOST_CURVATURES)
         totals, gradient = self.source.sum(
             partial(block_sums.evaluate, self.loss, theta, self.outputs, True, keep)
         )
+        gradient, strengths = np.divide(gradient, self.weight, order="C"), self.strengths
         totals /= self.weight
-        gradient = np.divide(gradient, self.weight, order="C")
-        values = totals[:, 0]
-        if not self.penalty.absent:
-            gradient[:, :-1] += self.penalty.l2 * theta[:, :-1]
-            values = values + self.penalty.value(theta[:, :-1])
+        values = totals[:, 0] if strengths.absent else totals[:, 0] + strengths.value(theta)
+        if strengths.has_l2:
+            gradient += strengths.l2 * theta
         if not self.fit_intercept:
             gradient[:, -1] = 0.0
         return Point(theta, values, totals[:, 1], gradient, sum(values.tolist()))
+
+    def at_null_model(self, keep: bool = False) -> Point:
+        """One pass at the null model, which also finds what the score compares with."""
+        point = self.evaluate(self.null_model(), keep)
+        if self.fit_intercept and isinstance(self._offset_sums, float):
+            self._constant_errors = point.errors
+        return point
 
     def measure(self, thetas: Array) -> tuple[Array, Array]:
         """The (models, outputs) values and errors of a stack of models, from one pass."""
@@ -115,7 +127,7 @@ class Objective:
             partial(block_sums.evaluate, self.loss, stacked, self.outputs, False, False)
         )[0]
         totals = totals.reshape(len(thetas), self.outputs, 2) / self.weight
-        return totals[..., 0] + self.penalty.value(thetas[..., :-1]), totals[..., 1]
+        return totals[..., 0] + self.strengths.value(thetas), totals[..., 1]
 
     def scores(self, errors: Array) -> Array:
         """Accuracy, or the share of a constant model's error that is explained, for each row of errors."""
@@ -137,7 +149,7 @@ class Objective:
     def shift(self) -> Array:
         """A typical value of each column, taken off before squares are summed so that digits survive.
 
-        A sparse column has one only if it is stored in every row, and far from zero.
+        All are zero if no column is far from zero. A sparse column has one only if it is stored in every row, and far from zero.
         """
         source = self.source
         if not self.fit_intercept:
@@ -145,7 +157,9 @@ class Objective:
         whole = source.whole or source.sample(64)
         X = whole.X[:: max(1, whole.rows // 15)]
         if not source.sparse:
-            return np.sort(X, axis=0)[len(X) // 2].astype(float)
+            values = np.sort(X, axis=0)
+            middle = values[len(X) // 2]
+            return middle.astype(float) if (np.abs(middle) > values[-1] - values[0]).any() else np.zeros(len(middle))
         shift = np.zeros(source.columns)
         common, counts = np.unique(X.indices, return_counts=True)
         common = common[counts == X.shape[0]]
@@ -159,12 +173,21 @@ class Objective:
                 shift[common[far][always]] = middle[far][always]
         return shift
 
+    @cached_property
+    def centre(self) -> Array | None:
+        """`shift`, or None if that is all zeros."""
+        return self.shift if self.shift.any() else None
+
+    def _sum_in_pieces(self, work: Callable[[Block], Any]) -> Any:
+        return self.source.sum(partial(block_sums.in_pieces, self.outputs, work))
+
     def spread(self, theta: Array | None = None) -> tuple[Array, Array, Array]:
         """Each output's mean curvature at `theta`, and the columns' means and variances under it.
 
         Without `theta` they are the plain weighted ones. Without an intercept nothing is centred.
         """
-        curvatures, sums = self.source.sum(partial(block_sums.moments, self.loss, theta, self.shift))
+        work = partial(block_sums.moments, self.loss, theta, self.shift)
+        curvatures, sums = self.source.sum(work) if theta is None else self._sum_in_pieces(work)
         first, second = sums / max(curvatures.mean(), 1e-300)
         if not self.fit_intercept:
             return curvatures / self.weight, np.zeros(len(first)), second
@@ -174,10 +197,9 @@ class Objective:
 
     def product(self, theta: Array, direction: Array) -> Array:
         """The Hessian at `theta` times a direction."""
-        product = self.source.sum(partial(block_sums.curvature_product, self.loss, theta, direction))
+        product = self._sum_in_pieces(partial(block_sums.curvature_product, self.loss, theta, direction))
         product = np.divide(product, self.weight, order="C")
-        if self.penalty.has_l2:
-            product[:, :-1] += self.penalty.l2 * direction[:, :-1]
+        product += self.strengths.l2 * direction
         if not self.fit_intercept:
             product[:, -1] = 0.0
         return product
@@ -189,7 +211,8 @@ class Objective:
         `rows_per_class` is infinite. For any other loss it is the first output's.
         """
         kept = rows_per_class / self.source.rows
-        sums = self.source.sum(partial(block_sums.hessian, self.loss, theta, self.shift, kept))
+        work = partial(block_sums.hessian, self.loss, theta, self.shift, kept)
+        sums = self._sum_in_pieces(work) if self.loss.coupled else self.source.sum(work)
         sums /= self.weight
         if not self.loss.coupled:
             return sums[0]
@@ -203,9 +226,15 @@ class Objective:
         blocks[each, :, each] = -blocks.sum(axis=2)
         return blocks.reshape(self.size, self.size)
 
+    def class_hessians(self, theta: Array, rows_per_class: float) -> Callable[[int], Array]:
+        """A function that gives roughly one class's own block of that Hessian. The rows must be in memory."""
+        block = self.source.whole or self.source.sample(self.source.rows)
+        sums = block_sums.class_hessians(self.loss, theta, self.shift, rows_per_class, block)
+        return lambda k: sums(k) / self.weight
+
     def recedes_along(self, direction: Array) -> bool:
         """Whether the objective falls for ever in this direction, so that it has no finite optimum."""
-        extremes = np.array(self.source.sum(partial(_harm_and_move, self.loss, direction)))
+        extremes = np.array(self._sum_in_pieces(partial(_harm_and_move, self.loss, direction)))
         harm, move = extremes.max(axis=0)
         return bool(move > 0.05 and harm < 1e-2 * move)
 

@@ -1,6 +1,5 @@
 """The penalty l2/2 · ‖w‖² + l1 · ‖w‖₁, on coefficients without their intercept."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,29 +13,18 @@ def shrink(w: Real, threshold: Real) -> Real:
     return choose(abs(w) <= threshold, 0.0, w - np.copysign(threshold, w))
 
 
-@dataclass(frozen=True)
 class Penalty:
     """Each strength is a float, or an array with one for each feature."""
 
-    l2: Any = 0.0
-    l1: Any = 0.0
+    def __init__(self, l2: Any = 0.0, l1: Any = 0.0) -> None:
+        self.l2, self.l1 = l2, l1
+        self.has_l2, self.has_l1 = isinstance(l2, np.ndarray) or l2 > 0, isinstance(l1, np.ndarray) or l1 > 0
+        self.absent = not (self.has_l1 or self.has_l2)
 
     @classmethod
     def checked(cls, l2: Any, l1: Any, features: int) -> "Penalty":
         """The penalty with the user's strengths."""
         return cls(_strength(l2, "l2", features), _strength(l1, "l1", features))
-
-    @property
-    def has_l1(self) -> bool:
-        return isinstance(self.l1, np.ndarray) or self.l1 > 0
-
-    @property
-    def has_l2(self) -> bool:
-        return isinstance(self.l2, np.ndarray) or self.l2 > 0
-
-    @property
-    def absent(self) -> bool:
-        return not (self.has_l1 or self.has_l2)
 
     @property
     def total(self) -> bool:
@@ -52,6 +40,12 @@ class Penalty:
     def steepest(self, w: Array, gradient: Array) -> Array:
         """The smallest subgradient at w, given the smooth part's gradient. It is zero at the optimum."""
         return np.where(w == 0, shrink(gradient, self.l1), gradient + self.l1 * np.sign(w))
+
+    def with_intercept(self, features: int) -> "Penalty":
+        """The same penalty for coefficients that end in their intercept."""
+        both = np.zeros((2, features + 1))
+        both[0, :-1], both[1, :-1] = self.l2, self.l1
+        return Penalty(both[0] if self.has_l2 else 0.0, both[1] if self.has_l1 else 0.0)
 
     def on(self, columns: Array) -> "Penalty":
         """The penalty of these features alone."""

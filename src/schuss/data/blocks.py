@@ -25,7 +25,7 @@ class Block:
     offset: Array | None = None
     first_row: int = 0
     # Whatever passes derive from the rows and can derive again. It never travels with the block.
-    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def rows(self) -> int:
@@ -48,8 +48,11 @@ class Block:
 
     def with_columns(self, columns: Array) -> "Block":
         """The same rows with a copy of these columns only."""
-        by_row = not self.sparse and self.X.flags.c_contiguous
-        return replace(self, X=self.X.take(columns, axis=1) if by_row else self.X[:, columns])
+        if self.sparse:
+            from schuss.kernels.columns import sparse_columns
+
+            return replace(self, X=sparse_columns(self.X, columns))
+        return replace(self, X=self.X.take(columns, axis=1) if self.X.flags.c_contiguous else self.X[:, columns])
 
     def _per_row(self) -> tuple[Any, Any, Any]:
         return self.y, self.weight, self.offset

@@ -41,6 +41,7 @@ INLINED = OPTIONS | {"forceinline": True}
 # Formulas keep the order of their operations, on which their accuracy rests.
 AS_WRITTEN = INLINED | {"fastmath": {"contract"}}
 
+_CONTIGUOUS = 3  # NumPy's two flags for C and Fortran order
 _FORMULA_MODULES = ("elementary", "formula", "losses", "penalties", "rules")
 
 
@@ -127,19 +128,19 @@ def _method_template(function: FunctionType) -> type:
     return Method
 
 
-def _variant(argument: Any) -> Any:
-    """All about an argument that its compiled type depends on. Read-only arrays count as any other."""
-    kind = type(argument)
-    if kind is np.ndarray:
-        flags = argument.flags
-        return argument.dtype, argument.ndim, "C" if flags.c_contiguous else "F" if flags.fnc else "A"
-    return (*map(_variant, argument),) if kind is tuple else kind
+def _variant(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """All that the compiled types depend on. Read-only arrays count as any other."""
+    return tuple([  # noqa: C409  a list is built faster, and every call of a kernel pays for this
+        (a.dtype, a.ndim, a.flags.num & _CONTIGUOUS) if (kind := type(a)) is np.ndarray
+        else _variant(a) if kind is tuple else kind
+        for a in arguments
+    ])  # fmt: skip
 
 
 def _numba_type(argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
-        dtype, dimensions, layout = _variant(argument)
-        return types.Array(numba.from_dtype(dtype), dimensions, layout)
+        layout = "C" if argument.flags.c_contiguous else "F" if argument.flags.fnc else "A"
+        return types.Array(numba.from_dtype(argument.dtype), argument.ndim, layout)
     if isinstance(argument, tuple):
         return types.BaseTuple.from_types([_numba_type(item) for item in argument])
     return FormulaType(type(argument)) if isinstance(argument, Formula) else numba.typeof(argument)
@@ -159,9 +160,9 @@ def _announce_compiling() -> None:
         print("Schuss is compiling for this kind of fit. That takes seconds, once.", file=sys.stderr)
 
 
-def _compile(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-    signature = tuple(map(_numba_type, arguments))
-    kinds = [type(argument) for argument in arguments if isinstance(argument, Formula)]
+@cache
+def _compile(function: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
+    kinds = [argument.kind for argument in signature if isinstance(argument, FormulaType)]
     for kind in kinds:
         for name, member in inspect.getmembers(kind, inspect.isfunction):
             if not name.startswith("__"):
@@ -190,12 +191,11 @@ class _Announcer(event.Listener):
 
 
 def _call(function: Any, compiled: dict[Any, Any], *arguments: Any) -> Any:
-    key = (*map(_variant, arguments),)
-    if key not in compiled:
+    key = _variant(arguments)
+    if (entry := compiled.get(key)) is None:
         with global_compiler_lock:
-            if key not in compiled:
-                compiled[key] = _compile(function, arguments)
-    return compiled[key](*arguments)
+            entry = compiled[key] = _compile(function, tuple(map(_numba_type, arguments)))
+    return entry(*arguments)
 
 
 def kernel(function: F) -> F:

@@ -61,6 +61,20 @@ def pair_grams(
                 _add_rows(X, chosen, 0, taken, weights, shift, tile, out[high * (high - 1) // 2 + low])
 
 
+@kernel
+def join(parts: Array, sparse: bool, out: Array) -> None:
+    """The symmetric matrices that the threads' results stand for."""
+    size = out.shape[1]
+    for k in range(len(out)):
+        for first in range(0, size, 8):  # a cache line at a time, on the side that is read across
+            for j in range(min(first + 8, size)):
+                for i in range(max(first, j), min(first + 8, size)):
+                    total = 0.0
+                    for part in range(len(parts)):
+                        total += parts[part, k, i, j] + (parts[part, k, j, i] if sparse else 0.0)
+                    out[k, i, j] = out[k, j, i] = total
+
+
 @by_type
 def _add_rows(X: Any, order: Any, first: Any, count: Any, h: Any, shift: Any, tile: Any, out: Any) -> Any:
     return _add_sparse_rows if is_sparse(X) else _add_dense_rows

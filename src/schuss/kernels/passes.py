@@ -7,27 +7,30 @@ import numpy as np
 from schuss.aliases import Array
 from schuss.kernels.bridge import by_type, kernel
 from schuss.kernels.storage import add_gradient, entries_of, is_sparse
-from schuss.kernels.tiles import add_sums, apply_loss, find_scores
+from schuss.kernels.tiles import add_sums, apply_loss, find_scores, start_work
 
 
 @kernel
 def evaluate(
-    loss: Any, X: Any, rows: Any, start: int, stop: int, W: Array, intercept: Array, outputs: int,
-    G: Array, G_intercept: Array, totals: Array, kept: Array, tiles: Array, work: Array, spare: Array, several: Any,
+    loss: Any, X: Any, rows: Any, start: int, stop: int, W: Array, outputs: int,
+    G: Array, totals: Array, kept: Array, scratch: Array, spare: Any, several: Any,
 ) -> None:  # fmt: skip
     """The losses and errors of models of `outputs` outputs each, stacked in W.
 
-    Unless they are empty, G gets the gradient and `kept` each row's curvature.
+    Unless they are empty, G gets the gradient and `kept` each row's curvature. `scratch` has a line as
+    long as a tile for each of: the scores, the curvatures and the lines of `work`.
     """
-    z, curve = tiles[0], tiles[1]
+    z, curve, work = scratch[: len(W)], scratch[len(W) :], scratch[2 * len(W) :]
+    last = W.shape[1] - 1
+    start_work(work)
     for first in range(start, stop, z.shape[1]):
         count = min(z.shape[1], stop - first)
-        find_scores(X, rows[2], None, first, count, W, intercept, 1.0, z, spare, several)
+        find_scores(X, rows[2], None, first, count, W, W[:, last], 1.0, z, spare, several)
         for k in range(0, len(z), outputs):
             apply_loss(loss, rows, None, first, count, z[k : k + outputs], curve, totals[k:], work)
         if G.size:
             add_gradient(X, None, first, count, z, G, spare, several)
-            add_sums(z, count, G_intercept, several)
+            add_sums(z, count, G[:, last], several)
         for k in range(len(kept)):
             line = kept[k, first:]
             for i in range(count):
@@ -36,13 +39,12 @@ def evaluate(
 
 @kernel
 def scores(
-    X: Any, offset: Array, start: int, stop: int, W: Array, intercept: Array,
-    out: Array, z: Array, spare: Array, several: Any,
-) -> None:  # fmt: skip
+    X: Any, offset: Array, start: int, stop: int, W: Array, out: Array, z: Array, spare: Any, several: Any
+) -> None:
     """out[k, i] = row i's score for output k"""
     for first in range(start, stop, z.shape[1]):
         count = min(z.shape[1], stop - first)
-        find_scores(X, offset, None, first, count, W, intercept, 1.0, z, spare, several)
+        find_scores(X, offset, None, first, count, W, W[:, W.shape[1] - 1], 1.0, z, spare, several)
         for k in range(len(z)):
             line = out[k, first:]
             for i in range(count):
@@ -50,31 +52,16 @@ def scores(
 
 
 @kernel
-def curvature_product(
-    X: Any, no_offset: Array, curve: Array, start: int, stop: int, V: Array, intercept: Array,
-    G: Array, G_intercept: Array, z: Array, work: Array, spare: Array, several: Any,
-) -> None:  # fmt: skip
-    """The Hessian times V. With several outputs, `curve` holds softmax's weighted probabilities."""
+def transposed_product(
+    X: Any, r: Array, start: int, stop: int, G: Array, z: Array, spare: Any, several: Any
+) -> None:
+    """G[k] += Σᵢ r[k, i] · X[i]"""
     for first in range(start, stop, z.shape[1]):
         count = min(z.shape[1], stop - first)
-        find_scores(X, no_offset, None, first, count, V, intercept, 1.0, z, spare, several)
-        mean, weight = work[0], work[1]
-        for i in range(count):
-            mean[i], weight[i] = 0.0, 1e-300
-        if several is not None:
-            for k in range(len(z)):
-                line = curve[k, first:]
-                for i in range(count):
-                    mean[i] += line[i] * z[k, i]
-                    weight[i] += line[i]
-            for i in range(count):
-                mean[i] /= weight[i]
         for k in range(len(z)):
-            line = curve[k, first:]
             for i in range(count):
-                z[k, i] = line[i] * (z[k, i] - mean[i])
+                z[k, i] = r[k, first + i]
         add_gradient(X, None, first, count, z, G, spare, several)
-        add_sums(z, count, G_intercept, several)
 
 
 @kernel
@@ -118,3 +105,38 @@ def _sparse_moments(X: Any, h: Array, start: int, stop: int, shift: Array, out: 
             x = values[entry] - shift[j] if shift.size else np.float64(values[entry])
             out[0, j] += weight * x
             out[1, j] += weight * x * x
+
+
+@kernel
+def distances(X: Any, start: int, stop: int, centre: Array, inverse: Array, out: Array) -> None:
+    """out[i] = Σⱼ inverse[j] · (X[i, j] − centre[j])². Sparse X must have a centre of zero."""
+    _find_distances(X, start, stop, centre, inverse, out)
+
+
+@by_type
+def _find_distances(X: Any, start: Any, stop: Any, centre: Any, inverse: Any, out: Any) -> Any:
+    return _sparse_distances if is_sparse(X) else _row_distances if X.layout == "C" else _column_distances
+
+
+def _row_distances(X: Array, start: int, stop: int, centre: Array, inverse: Array, out: Array) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        total = 0.0
+        for j in range(X.shape[1]):
+            total += inverse[j] * (X[i, j] - centre[j]) ** 2
+        out[i] = total
+
+
+def _column_distances(X: Array, start: int, stop: int, centre: Array, inverse: Array, out: Array) -> None:
+    for first in range(start, stop, 2048):
+        for j in range(X.shape[1]):
+            for i in range(np.uint64(first), np.uint64(min(first + 2048, stop))):
+                out[i] = (out[i] if j else 0.0) + inverse[j] * (X[i, j] - centre[j]) ** 2
+
+
+def _sparse_distances(X: Any, start: int, stop: int, centre: Array, inverse: Array, out: Array) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        begin, end = entries_of(X, i)
+        total = 0.0
+        for entry in range(begin, end):
+            total += inverse[X[1][entry]] * X[0][entry] * X[0][entry]
+        out[i] = total

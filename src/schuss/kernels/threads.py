@@ -4,10 +4,11 @@ Numba's own `parallel=True` is not safe under both `fork` and concurrent callers
 job writes to its own output, and callers add the parts in order, so timing never changes a result.
 """
 
+import ctypes
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from queue import SimpleQueue
@@ -19,6 +20,7 @@ _WORTH_A_THREAD = 400_000
 LONGEST_CALL = 400_000_000
 
 _allowed: ContextVar[int] = ContextVar("threads", default=1)
+_current_core = ctypes.PyDLL(None).sched_getcpu if hasattr(os, "sched_setaffinity") else None
 
 
 @cache
@@ -48,13 +50,31 @@ class _Pool:
     def reset(self) -> None:
         self.queue: SimpleQueue[Task] = SimpleQueue()
         self.lock = threading.Lock()
-        self.size = self.blas_holders = 0
+        self.threads: list[Any] = []
+        self.blas_holders, self.avoided_core = 0, -1
 
-    def grow(self, size: int) -> None:
+    def offer(self, task: "Task", threads: int) -> None:
+        if len(self.threads) < threads:
+            self._grow(threads)
+        if _current_core is not None and (core := _current_core()) != self.avoided_core:
+            self._avoid(core)
+        self.queue.put(task)
+
+    def _grow(self, size: int) -> None:
         with self.lock:
-            while self.size < size:
-                threading.Thread(target=self._serve, args=(self.queue,), name="schuss", daemon=True).start()
-                self.size += 1
+            while len(self.threads) < size:
+                thread = threading.Thread(target=self._serve, args=(self.queue,), name="schuss", daemon=True)
+                thread.start()
+                self.threads.append(thread)
+            self.avoided_core = -1
+
+    def _avoid(self, core: int) -> None:
+        """In a virtual machine, Linux wakes a thread on the waker's own core, where it must wait its turn."""
+        self.avoided_core = core
+        with suppress(OSError):  # there is no other core, or a sandbox forbids the call
+            others = os.sched_getaffinity(0) - {core}
+            for thread in self.threads:
+                os.sched_setaffinity(thread.native_id, others)
 
     @staticmethod
     def _serve(queue: "SimpleQueue[Task]") -> None:
@@ -111,9 +131,16 @@ def using(n_jobs: int | None) -> Iterator[None]:
         _pool.release_blas()
 
 
-def parts_for(cost: float) -> int:
-    """Into how many parts a job of this cost is worth splitting."""
-    return max(1, min(_allowed.get(), int(cost // _WORTH_A_THREAD)))
+def parts_for(cost: float, sums: int = 0) -> int:
+    """Into how many parts a job of this cost is worth splitting, if each part needs this many sums.
+
+    A long job has several parts to a thread, so that a core that is busy elsewhere takes fewer.
+    """
+    threads = _allowed.get()
+    if threads == 1 or cost < 2 * _WORTH_A_THREAD:
+        return 1
+    each = min(6, int(cost / threads // (10 * _WORTH_A_THREAD + 2000 * sums)))
+    return threads * each if each else min(threads, int(cost // _WORTH_A_THREAD))
 
 
 class Task:
@@ -126,9 +153,7 @@ class Task:
         self._result: Any = None
         self._error: BaseException | None = None
         if offer and _allowed.get() > 1:
-            if _pool.size < _allowed.get() - 1:
-                _pool.grow(_allowed.get() - 1)
-            _pool.queue.put(self)
+            _pool.offer(self, _allowed.get() - 1)
 
     def run(self) -> None:
         if not self._claimed.acquire(blocking=False):
@@ -138,6 +163,8 @@ class Task:
             self._result = work(*arguments)
         except BaseException as error:
             self._error = error
+            if not isinstance(error, Exception) and threading.current_thread() is threading.main_thread():
+                raise  # Ctrl-C must not wait for the other parts
         finally:
             self._running.release()
 
@@ -150,6 +177,22 @@ class Task:
             return self._result
 
 
+def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`work` on each item, with one thread to an item."""
+
+    def alone(item: Any) -> Any:
+        with allowing(1):
+            return work(item)
+
+    return _finish([Task(alone, item) for item in items])
+
+
+def _finish(tasks: list[Task]) -> list[Any]:
+    for task in reversed(tasks):
+        task.run()
+    return [task.result() for task in tasks]
+
+
 def over_rows(work: Callable[[int, int, int], Any], rows: int, cost: float, parts: int) -> None:
     """Call `work(part, start, stop)` on ranges that cover the rows, with all parts at once."""
     if parts == 1 and cost <= LONGEST_CALL:
@@ -160,5 +203,4 @@ def over_rows(work: Callable[[int, int, int], Any], rows: int, cost: float, part
     for first in range(0, ranges, parts):
         others = [Task(work, part, edges[first + part], edges[first + part + 1]) for part in range(1, parts)]
         work(0, edges[first], edges[first + 1])
-        for task in others:
-            task.result()
+        _finish(others)

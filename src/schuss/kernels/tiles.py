@@ -79,7 +79,7 @@ def _apply_pointwise(
             if totals is not None:
                 value += weight * loss.value(target, score)
                 error += weight * loss.error(target, score)
-                curve[k, i] = weight * loss.curvature(target, score)
+                curve[k, i] = weight * loss.step_curvature(target, score)
             z[k, i] = weight * loss.slope(target, score)
         if totals is not None:
             totals[k, 0] += value
@@ -118,8 +118,15 @@ def add_sums(r: Array, count: int, out: Array, several: Any) -> None:
         out[k] += total
 
 
+@helper
+def start_work(work: Array) -> None:
+    """Make a `work` array ready for its first tile."""
+    for i in range(work.shape[1]):
+        work[_WEIGHT, i] = 1.0
+
+
 def work_lines(tile: int) -> Array:
     """A fresh `work` array."""
     work = np.empty((WORK_LINES, tile))
-    work[_WEIGHT] = 1.0
+    start_work(work)
     return work

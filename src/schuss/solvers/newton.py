@@ -9,10 +9,11 @@ from schuss.aliases import Array
 from schuss.history import History
 from schuss.objective import Objective, Point
 from schuss.solvers import messages
-from schuss.solvers.choice import ProductsThenMatrix, WorkingSet, suits_matrix
-from schuss.solvers.curvature import Curvature, Proposal, sample_rows
 from schuss.solvers.driver import Epochs, Verdict
-from schuss.solvers.matrix import MatrixCurvature
+from schuss.solvers.ladder import ladder_for
+from schuss.solvers.proposals import Model, Proposal
+from schuss.solvers.quasi_newton import QuasiNewton
+from schuss.solvers.working_set import WorkingSet
 
 DEFAULT_TOL = 1e-6
 # A problem whose pass costs less than this is solved to the last digit.
@@ -30,41 +31,37 @@ class Newton:
 
     state = None
 
-    def __init__(self, objective: Objective, start: Array | None, tol: float | None, precise: bool = True):
+    def __init__(self, objective: Objective, start: Array | None, tol: float | None, precise: bool = True, narrowed: bool = False):
         self.objective, self.tol = objective, tol
         self._precise = precise
         self._ending: Verdict | None = None
         self._ratio = 0.0  # of the last decrease to the one before
         if start is not None and objective.loss.coupled and not objective.penalty.has_l1:
             start = start - start.mean(axis=0)
-        self.model, guess = self._prepare(start)
-        self.point = objective.evaluate(
-            objective.null_model() if guess is None else guess, self.model.wants_rows
-        )
+        self.model, guess = self._prepare(start, narrowed)
+        self._at_null, keep = guess is None, self.model.wants_rows
+        self.point = objective.at_null_model(keep) if guess is None else objective.evaluate(guess, keep)
         if not math.isfinite(self.point.value):
             objective.refuse_bad_values()
             self.point = objective.evaluate(objective.null_model())
             if not math.isfinite(self.point.value):
                 raise ValueError("y or offset has values so large that the loss overflows. Rescale them.")
-        self.start_loss = self.point.value
+        self.start, self.start_loss = self.point.theta, self.point.value
         self._proposal: Proposal | None = None
 
     @property
     def method(self) -> str:
         return self.model.method
 
-    def _prepare(self, start: Array | None) -> tuple[Curvature, Array | None]:
-        """The curvature to use, and a start from a sample's own optimum if there is no other."""
+    def _prepare(self, start: Array | None, narrowed: bool) -> tuple[Model, Array | None]:
+        """The model to use, and a start from a sample's own optimum if there is no other."""
         objective = self.objective
-        if objective.penalty.has_l1 and objective.size > 300:
-            return WorkingSet(objective), start
-        if not suits_matrix(objective):
-            return ProductsThenMatrix(objective), start
-        rows = sample_rows(objective)
-        sample = objective.on_sample(rows) if rows < objective.source.rows else objective
-        if start is None and sample is not objective:
-            start = _rough_optimum(sample, objective)
-        return MatrixCurvature(objective, sample), start
+        if objective.penalty.has_l1 and objective.size > 300 and not narrowed:
+            return WorkingSet(objective, _solve_narrowed), start
+        model = QuasiNewton(objective, ladder_for(objective))
+        if start is None and model.method == "sampled-newton" and model.sample is not objective:
+            start = _rough_optimum(model.sample, objective)
+        return model, start
 
     def _target(self) -> float:
         """The gap at which to stop."""
@@ -74,12 +71,12 @@ class Newton:
         if self.tol is None:
             return _NEGLIGIBLE * value
         target = self.tol * value
-        if self._precise and objective.visit_cost < _SMALL:
+        if self._precise and objective.visit_cost < _SMALL and self.model.method.endswith("newton"):
             target = min(target, _NEGLIGIBLE * value)
         if self._precise and objective.penalty.absent:
             # n · gap / dispersion is the square of the largest error, counted in standard errors.
             dispersion = value if objective.loss.quadratic else min(value, 1.0)
-            target = min(target, 2e-5 * dispersion / objective.source.rows)
+            target = min(target, 2e-5 * dispersion / max(objective.source.rows, min(objective.weight, 1e10)))
         return target
 
     def _blur(self, proposal: Proposal) -> float:
@@ -100,6 +97,9 @@ class Newton:
 
     def _take_step(self) -> None:
         while self._ending is None and self._proposal is not None:
+            if self._lands_for_sure(self._proposal):
+                self._ending = messages.AT_OPTIMUM
+                return
             found = self._search(self._proposal)
             if found is not None:
                 self.point = found
@@ -108,6 +108,18 @@ class Newton:
                 self._look_ahead()
             else:
                 self._ending = self._stalled(self._proposal)
+
+    def _lands_for_sure(self, proposal: Proposal) -> bool:
+        """Take an exact step of least squares with no pass to check it, unless the fit is nearly perfect."""
+        objective, point = self.objective, self.point
+        if not (proposal.exact and objective.loss.quadratic) or objective.visit_cost < _SMALL:
+            return False
+        theta, values = point.theta + proposal.step, point.values + np.vecdot(proposal.step, point.gradient) / 2
+        errors = values - objective.strengths.value(theta)
+        if not (errors > 1e-3 * point.values).all():
+            return False
+        self.point = Point(theta, values, errors, np.zeros(theta.shape), float(values.sum()))
+        return True
 
     def _look_ahead(self) -> None:
         """Propose the next step, and end the fit if that is not worth taking."""
@@ -122,7 +134,9 @@ class Newton:
             and point.value < 1e-3
         ):
             self._ending = messages.SEPARATED
-        elif proposal.gap <= target or (self._ratio > 1e-3 and proposal.gap <= self._blur(proposal) ** 2):
+        elif proposal.gap <= target or (
+            self._ratio > 1e-3 and proposal.decrease < 1e-9 * self.start_loss and proposal.gap <= self._blur(proposal) ** 2
+        ):
             self._finish(proposal)
 
     def _finish(self, proposal: Proposal) -> None:
@@ -151,11 +165,17 @@ class Newton:
         slope, length = self._slope(start, step), 1.0
         if not slope < 0:
             return None
+        if self._at_null and self.model.method.endswith("newton") and objective.loss.labelled:
+            length = objective.loss.first_stretch(proposal.decrease)
+        elif -slope > 2 * start.value > 0:  # the model promises more than there is to gain
+            length = start.value / -slope
+        self._at_null = False
         for attempt in range(40):
             with np.errstate(all="ignore"):
-                trial = objective.evaluate(start.theta + length * step, self.model.wants_rows)
+                theta = start.theta + (step if length == 1 else length * step)
+                trial = objective.evaluate(theta, self.model.wants_rows)
             rise = trial.value - start.value
-            if rise < 1e-4 * length * slope or self._fell_unseen(trial, proposal, slope):
+            if rise < 1e-4 * length * slope or (rise < 1e-6 * self.start_loss and self._fell_unseen(trial, proposal, slope)):
                 return trial
             if attempt == 1 and self.model.method == "sampled-newton":
                 return None
@@ -206,6 +226,17 @@ def _rough_optimum(sample: Objective, whole: Objective) -> Array | None:
     return None if solver.run(30) is messages.SEPARATED else solver.point.theta
 
 
+def _solve_narrowed(objective: Objective, start: Array, gap: float, share: float) -> tuple[Point, Proposal]:
+    solver = Newton(objective, start, 1.0, precise=False, narrowed=True)
+    solver.tol = gap / max(solver.start_loss, 1e-300)
+    for _ in range(1000):
+        ending, proposal = solver.run(1), solver._proposal
+        assert proposal is not None
+        if ending or proposal.decrease < share * (solver.start_loss - solver.point.value):
+            break
+    return solver.point, proposal
+
+
 class EachTarget:
     """Several targets that cannot share a Hessian, each with a solver of its own."""
 
@@ -217,6 +248,7 @@ class EachTarget:
             for k in range(objective.outputs)
         ]
         self.start_loss = sum(solver.start_loss for solver in self._solvers)
+        self.start = np.concatenate([solver.start for solver in self._solvers])
         self.method = self._solvers[0].method
 
     def advance(self, most: int) -> Epochs:
@@ -238,7 +270,7 @@ class EachTarget:
 def automatic(objective: Objective, start: Array | None, tol: float | None) -> Newton | EachTarget:
     """The solver for `optimizer="auto"`."""
     if objective.outputs > 1 and not objective.loss.coupled:
-        shared = objective.loss.quadratic and not objective.penalty.has_l1 and suits_matrix(objective)
+        shared = objective.loss.quadratic and not objective.penalty.has_l1 and ladder_for(objective)[0].part == "matrix"
         if not shared:
             return EachTarget(objective, start, tol)
     return Newton(objective, start, tol)

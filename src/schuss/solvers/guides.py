@@ -1,0 +1,119 @@
+"""Rough inverse Hessians, for models too large for the whole one. They need only point the way."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from schuss.aliases import Array
+from schuss.kernels.threads import in_parallel
+from schuss.objective import Objective
+from schuss.penalties import shrink
+
+
+class Guide(Protocol):
+    """An inverse Hessian. It works on columns centred on `centre`, where `diagonal` is the Hessian's."""
+
+    centre: Any
+    diagonal: Array
+
+    def solve(self, gradient: Array) -> Array:
+        """The inverse times a gradient."""
+
+
+def uncentred(step: Array, centre: Array | None) -> Array:
+    """Change a step for centred columns, in place, into the same step for the columns as they are."""
+    if centre is not None:
+        step[:, -1] -= step[:, :-1] @ centre
+    return step
+
+
+def centred(gradient: Array, centre: Array | None) -> Array:
+    """The gradient for centred columns."""
+    if centre is None:
+        return gradient
+    moved = gradient.copy()
+    for line in moved:
+        blas.daxpy(centre, line, a=-line[-1])
+    return moved
+
+
+def reciprocal(diagonal: Array) -> Array:
+    """1 / diagonal, and 0 for a coefficient with no curvature, which then never moves."""
+    return 1 / np.where(diagonal > 1e-300, diagonal, np.inf)
+
+
+class Diagonal:
+    """Each coefficient's own curvature, once its column is centred."""
+
+    def __init__(self, objective: Objective, theta: Array) -> None:
+        loss = objective.loss
+        curvatures, self.centre, variances = objective.spread(None if loss.quadratic else theta)
+        curvatures = curvatures * loss.curvature(0.0, 0.0) if loss.quadratic else curvatures
+        self.diagonal = np.empty(objective.shape)
+        own = curvatures.mean() * variances + objective.penalty.l2
+        self.diagonal[:, :-1], self.diagonal[:, -1] = own, curvatures * objective.fit_intercept
+        self.inverse = np.empty(objective.shape)
+        self.inverse[:, :-1], self.inverse[:, -1] = reciprocal(_evened(own, variances > 0)), reciprocal(self.diagonal[:, -1])
+
+    def solve(self, gradient: Array) -> Array:
+        moved = centred(gradient, self.centre)
+        moved *= self.inverse
+        return uncentred(moved, self.centre)
+
+
+def _evened(curvatures: Array, varying: Array) -> Array:
+    """Curvatures moved toward the typical one by a factor of 2, which makes those near it equal.
+
+    With more columns than rows, any uneven scaling leads into directions that only L2 holds back.
+    """
+    if not varying.any():
+        return curvatures
+    logs = np.log(curvatures + 1e-305)
+    typical = logs.mean(where=varying)
+    return np.exp(typical + shrink(logs - typical, 0.7)) * (curvatures > 0)
+
+
+class ClassBlocks:
+    """For softmax, each class's own block of the Hessian. Single precision halves the cost of a solve."""
+
+    def __init__(self, objective: Objective, theta: Array, rows_per_class: float) -> None:
+        self.centre, self.diagonal = objective.shift, np.empty(objective.shape)
+        self._scale = np.empty(objective.shape)
+        hessian_of = objective.class_hessians(theta, rows_per_class)
+
+        def factor(k: int) -> Array:
+            H = hessian_of(k)
+            diagonal = self.diagonal[k]
+            diagonal[:] = H.diagonal()
+            diagonal[:-1] += objective.penalty.l2
+            diagonal[-1] *= objective.fit_intercept
+            self._scale[k] = scale = np.sqrt(reciprocal(diagonal))
+            H *= scale
+            scaled = np.multiply(H, scale[:, None], out=np.empty(H.shape, np.float32), casting="same_kind")
+            np.fill_diagonal(scaled, 1.0)
+            return damped_root(scaled, 1e-5)
+
+        self._roots = in_parallel(factor, range(objective.outputs))
+
+    def solve(self, gradient: Array) -> Array:
+        right = centred(gradient, self.centre) * self._scale
+        size = np.abs(right).max() + 1e-300  # single precision has a narrow range
+        lines = (right / size).astype(np.float32)
+        for root, line in zip(self._roots, lines, strict=True):
+            line[:] = blas.strsv(root, blas.strsv(root, line, trans=1))
+        step = lines * (size * self._scale)
+        # A change to all classes alike does nothing to the loss, and only adds to the penalty.
+        return uncentred(step - step.mean(axis=0), self.centre)
+
+
+def damped_root(matrix: Array, damping: float = 1e-12) -> Array:
+    """The upper Cholesky factor of a matrix with a unit diagonal, raised by as much as it takes."""
+    factorise = lapack.get_lapack_funcs("potrf", (matrix,))
+    while True:
+        raised = matrix.T.copy(order="F")
+        np.fill_diagonal(raised, 1 + damping)
+        root, failed = factorise(raised, clean=False, overwrite_a=True)
+        if not failed or damping > 1:
+            return root
+        damping *= 100

@@ -1,0 +1,87 @@
+"""The cost model of `"auto"`: the ways to know the curvature, from rough and cheap to exact."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from schuss.block_sums import MOST_CURVATURES, gram_cost
+from schuss.objective import Objective
+
+# The most rows of a Hessian that is held in memory, and the most entries of all classes' own.
+MAX_MATRIX, _MAX_BLOCK_ENTRIES = 6000, 40_000_000
+# A fit starts on the highest rung that costs no more passes than this.
+_FIRST_PRICE = {"diagonal": math.inf, "blocks": 10, "matrix": 13}
+
+
+@dataclass(slots=True)
+class Rung:
+    """A part of the Hessian, summed over this many rows. Its price is counted in passes."""
+
+    part: Literal["diagonal", "blocks", "matrix"]
+    rows: int
+    price: float
+    # Softmax keeps about this many of the rows for each class.
+    rows_per_class: float = math.inf
+
+
+def ladder_for(objective: Objective) -> list[Rung]:
+    """The rungs that a fit may climb, from the one on which it starts."""
+    rungs = _matrix_rungs(objective)
+    below = [rung for rung in _block_rungs(objective) if not rungs or 2 * rung.price < rungs[0].price]
+    if rungs and _is_worth_starting_on(rungs[0], objective) and not (below and rungs[0].price > 3):
+        return rungs
+    if not (below and _is_worth_starting_on(below[0], objective)):
+        below.insert(0, Rung("diagonal", objective.source.rows, 1.0))
+    return below + rungs
+
+
+def _is_worth_starting_on(rung: Rung, objective: Objective) -> bool:
+    # A constant Hessian is paid for once, and any other about three times.
+    times = 3 if objective.loss.quadratic else 1
+    return rung.price < times * _FIRST_PRICE[rung.part] or rung.price * objective.pass_cost < 5e6
+
+
+def _summing_cost(objective: Objective, rows: float) -> float:
+    source = objective.source
+    return gram_cost(rows, rows * source.entries / source.rows, source.sparse)
+
+
+def _factoring_cost(size: int) -> float:
+    """It runs on one thread, and Python adds to it."""
+    return size**3 / 8 + 60 * size**2 + 300_000
+
+
+def _block_rungs(objective: Objective) -> list[Rung]:
+    classes, width = objective.shape
+    if not objective.loss.coupled or objective.penalty.has_l1 or classes * width**2 > _MAX_BLOCK_ENTRIES:
+        return []
+    kept = min(objective.source.rows, 400 + width // 4)
+    rows = min(objective.source.rows, 20 * classes * kept, 10 * MOST_CURVATURES // classes)
+    each = _summing_cost(objective, kept) + _factoring_cost(width) / 3 + 30 * rows + 800_000
+    return [Rung("blocks", rows, classes * each / objective.pass_cost, kept)]
+
+
+def _matrix_rungs(objective: Objective) -> list[Rung]:
+    (classes, width), total, coupled = objective.shape, objective.source.rows, objective.loss.coupled
+    size = objective.size if coupled else width  # several targets of least squares share one matrix
+    if size > MAX_MATRIX:
+        return []
+    kept = 60 * width + 500 if coupled and objective.visit_cost > 1e6 else math.inf
+
+    def summing(rows: int, kept: float) -> float:
+        if not coupled:
+            return _summing_cost(objective, rows) / objective.pass_cost
+        terms = min(classes * (classes - 1) / 2, classes * kept / rows)
+        return (_summing_cost(objective, rows) * terms + 10 * rows * classes**2) / objective.pass_cost
+
+    def rung(rows: int, kept: float) -> Rung:
+        return Rung("matrix", rows, summing(rows, kept) + _factoring_cost(size) / objective.pass_cost, kept)
+
+    # The first sample is as large as one pass would pay for.
+    whole = summing(total, kept)
+    rows = int(max(total / max(whole, 12), 16 * objective.size, 1000))
+    rungs = []
+    while 3 * rows <= total and not (objective.loss.quadratic and whole < 4):
+        rungs.append(rung(rows, kept))
+        rows *= 6
+    return rungs + [rung(total, each) for each in sorted({kept, math.inf})]

@@ -1,0 +1,38 @@
+"""What the line search asks of a model of the objective."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from schuss.aliases import Array
+from schuss.objective import Point
+
+
+@dataclass(slots=True)
+class Proposal:
+    """A step, with the decrease that it should bring, and a cautious figure for the whole gap."""
+
+    step: Array
+    decrease: float
+    gap: float
+    # Each coefficient's own curvature, which tells how much rounding blurs the objective.
+    diagonal: Array
+    # The step is Newton's own, from a well-conditioned Hessian of all rows.
+    exact: bool = False
+
+
+class Model(Protocol):
+    """A model of the objective near the current point."""
+
+    @property
+    def method(self) -> str:
+        """The name that users see."""
+
+    @property
+    def wants_rows(self) -> bool:
+        """Whether the next evaluation should keep its rows' curvatures."""
+
+    def propose(self, point: Point, target: float) -> Proposal:
+        """A step from this point, which need not bring the gap far below `target`."""
+
+    def improve(self) -> bool:
+        """Make the next proposal a better one, whatever it costs; False if that cannot be done."""
