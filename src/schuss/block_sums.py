@@ -17,7 +17,7 @@ from schuss.data.sources import add
 from schuss.kernels import grams, passes
 from schuss.kernels.products import padded
 from schuss.kernels.storage import for_kernels
-from schuss.kernels.threads import over_rows, parts_for
+from schuss.kernels.threads import LONGEST_CALL, over_rows, parts_for
 from schuss.kernels.tiles import WORK_LINES
 from schuss.losses import Loss
 
@@ -106,7 +106,9 @@ def evaluate(
     """
     (X, rows), plan = kernel_view(block), _pass_over(block, len(theta))
     parts, W = parts_for(plan.cost, theta.size), plan.arranged(theta)
-    G = plan.gradients(parts) if gradient else [_NO_LINES] * parts
+    # One model shares the gradient's kernel. A stack needs another anyway, which compiles sooner without it.
+    absent: Any = None if plan.outputs > outputs == 1 else _NO_LINES
+    G = plan.gradients(parts) if gradient else [absent] * parts
     totals = np.zeros((parts, plan.outputs + 8, 2))
     kept = np.empty((outputs, plan.rows)) if keep else _NO_LINES
 
@@ -124,18 +126,36 @@ def evaluate(
 
 def scores(theta: Array, X: Matrix, offset: Array | None, first_row: int = 0) -> Array:
     """The (outputs, rows) scores. NaN or infinity in X is a ValueError."""
+    return map_scores(theta, X, offset, np.transpose, first_row).T
+
+
+def map_scores(
+    theta: Array, X: Matrix, offset: Array | None, finish: Callable[[Array], Array], first_row: int = 0
+) -> Array:
+    """`finish` turns (outputs, rows) scores into a result for each row, while they are still in the cache."""
     view, plan = for_kernels(X), _Pass(X, len(theta))
-    out, W = np.empty((plan.outputs, plan.rows)), plan.arranged(theta)
-    offsets = _NO_LINES if offset is None else offset
+    W, offsets = plan.arranged(theta), _NO_LINES if offset is None else offset
+    parts, step = parts_for(plan.cost), max(256, 65_536 // plan.outputs)
+
+    def finished(start: int, stop: int) -> Array:
+        out, z = np.empty((plan.outputs, stop - start)), np.empty((plan.outputs, plan.tile))
+        passes.scores(view, offsets, start, stop, W, out, z, plan.spare(), plan.several)
+        if not np.isfinite(out[0]).all():
+            check_finite(X[start:stop], first_row + start)
+        return finish(out)
+
+    if plan.rows <= step and parts == 1 and plan.cost <= LONGEST_CALL:
+        return finished(0, plan.rows)
+    one = finished(0, 1)
+    results = np.empty((plan.rows, *one.shape[1:]), one.dtype, order="F")
 
     def work(part: int, start: int, stop: int) -> None:
-        z = np.empty((plan.outputs, plan.tile))
-        passes.scores(view, offsets, start, stop, W, out, z, plan.spare(), plan.several)
+        for first in range(start, stop, step):
+            last = min(first + step, stop)
+            results[first:last] = finished(first, last)
 
-    over_rows(work, plan.rows, plan.cost, parts_for(plan.cost))
-    if not np.isfinite(out[0]).all():
-        check_finite(X, first_row)
-    return out
+    over_rows(work, plan.rows, plan.cost, parts)
+    return results
 
 
 def in_pieces(outputs: int, work: Callable[[Block], Any], block: Block) -> Any:

@@ -206,12 +206,7 @@ def _expected(loss: Loss, flat: bool, scores: Array) -> Array:
 
 
 def _probabilities(scores: Array) -> Array:
-    if len(scores) > 1:
-        return Softmax().mean(scores).T
-    both = np.empty((2, scores.shape[1]))
-    np.negative(scores[0], out=both[0])
-    both[1] = scores[0]
-    return Logistic().mean(both).T
+    return (Softmax().mean(scores) if len(scores) > 1 else Logistic().probabilities(scores[0])).T
 
 
 def _log_probabilities(scores: Array) -> Array:
@@ -221,4 +216,9 @@ def _log_probabilities(scores: Array) -> Array:
 
 
 def _labels(classes: Array, scores: Array) -> Array:
-    return classes.take(scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8))
+    if len(scores) == 1:
+        return classes.take((scores[0] > 0).view(np.uint8))
+    # The first of the greatest, found several times faster than by argmax along this axis.
+    last = len(scores) - 1
+    ranks = np.arange(last, -1, -1).astype(np.min_scalar_type(last))[:, None]
+    return classes.take(last - ((scores == scores.max(axis=0)) * ranks).max(axis=0))

@@ -147,4 +147,4 @@ def _finished_scores(
 ) -> Array:
     if offset is not None and len(offset) not in (1, len(theta)):
         raise ValueError(f"offset has {len(offset)} columns, but the model has {len(theta)} outputs.")
-    return finish(block_sums.scores(theta, X, offset))
+    return block_sums.map_scores(theta, X, offset, finish)

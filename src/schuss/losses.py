@@ -136,9 +136,16 @@ class Logistic(Loss):
         return choose(z > 0, 1.0 - y, y)
 
     def mean(self, z: Array) -> Array:
-        from scipy.special import expit
+        return self.probabilities(z)[1]
 
-        return expit(z)
+    def probabilities(self, z: Array) -> Array:
+        """Those of class 0 and of class 1, stacked. Each keeps its digits, and they share one exponential."""
+        both = np.empty((2, *np.shape(z)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            odds = np.exp(-z)
+            np.divide(1.0, 1.0 + odds, out=both[1:])
+            np.fmin(odds * both[1], 1.0, out=both[:1])  # infinite odds give NaN
+        return both
 
     def link(self, mean: Array) -> Array:
         return np.log(mean / (1 - mean))
@@ -218,9 +225,10 @@ class Softmax(Loss):
                 z[k, i] *= total[i]
 
     def mean(self, z: Array) -> Array:
-        from scipy.special import softmax
-
-        return softmax(z, axis=0)
+        shares = z - z.max(axis=0)
+        np.exp(shares, out=shares)
+        shares *= 1 / shares.sum(axis=0)
+        return shares
 
     def link(self, mean: Array) -> Array:
         scores = np.log(mean)

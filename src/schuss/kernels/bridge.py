@@ -6,10 +6,11 @@ digest of that signature and of all source that a kernel can reach.
 """
 
 import contextlib
+import gc
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
@@ -190,12 +191,34 @@ class _Announcer(event.Listener):
         pass
 
 
-def _call(function: Any, compiled: dict[Any, Any], *arguments: Any) -> Any:
+def _entry(function: Any, compiled: dict[Any, Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
     key = _variant(arguments)
     if (entry := compiled.get(key)) is None:
-        with global_compiler_lock:
+        with global_compiler_lock, _no_collecting():
             entry = compiled[key] = _compile(function, tuple(map(_numba_type, arguments)))
-    return entry(*arguments)
+    return entry
+
+
+@contextlib.contextmanager
+def _no_collecting() -> Iterator[None]:
+    """The compiler makes millions of objects, and searching them for cycles would add a tenth to its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _call(function: Any, compiled: dict[Any, Any], *arguments: Any) -> Any:
+    return _entry(function, compiled, arguments)(*arguments)
+
+
+def specialised(any_kernel: Any, *arguments: Any) -> Callable[..., Any]:
+    """A kernel's compiled form for arguments of just these types, which it then takes on trust."""
+    function, compiled = any_kernel.args
+    return _entry(function, compiled, arguments)
 
 
 def kernel(function: F) -> F:

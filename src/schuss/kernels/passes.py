@@ -13,11 +13,11 @@ from schuss.kernels.tiles import add_sums, apply_loss, find_scores, start_work
 @kernel
 def evaluate(
     loss: Any, X: Any, rows: Any, start: int, stop: int, W: Array, outputs: int,
-    G: Array, totals: Array, kept: Array, scratch: Array, spare: Any, several: Any,
+    G: Any, totals: Array, kept: Array, scratch: Array, spare: Any, several: Any,
 ) -> None:  # fmt: skip
     """The losses and errors of models of `outputs` outputs each, stacked in W.
 
-    Unless they are empty, G gets the gradient and `kept` each row's curvature. `scratch` has a line as
+    Unless they are empty or None, G gets the gradient and `kept` each row's curvature. `scratch` has a line as
     long as a tile for each of: the scores, the curvatures and the lines of `work`.
     """
     z, curve, work = scratch[: len(W)], scratch[len(W) :], scratch[2 * len(W) :]
@@ -28,9 +28,10 @@ def evaluate(
         find_scores(X, rows[2], None, first, count, W, W[:, last], 1.0, z, spare, several)
         for k in range(0, len(z), outputs):
             apply_loss(loss, rows, None, first, count, z[k : k + outputs], curve, totals[k:], work)
-        if G.size:
-            add_gradient(X, None, first, count, z, G, spare, several)
-            add_sums(z, count, G[:, last], several)
+        if G is not None:  # noqa: SIM102  Numba prunes only a bare test
+            if G.size:
+                add_gradient(X, None, first, count, z, G, spare, several)
+                add_sums(z, count, G[:, last], several)
         for k in range(len(kept)):
             line = kept[k, first:]
             for i in range(count):
@@ -41,12 +42,12 @@ def evaluate(
 def scores(
     X: Any, offset: Array, start: int, stop: int, W: Array, out: Array, z: Array, spare: Any, several: Any
 ) -> None:
-    """out[k, i] = row i's score for output k"""
+    """out[k, i − start] = row i's score for output k"""
     for first in range(start, stop, z.shape[1]):
         count = min(z.shape[1], stop - first)
         find_scores(X, offset, None, first, count, W, W[:, W.shape[1] - 1], 1.0, z, spare, several)
         for k in range(len(z)):
-            line = out[k, first:]
+            line = out[k, first - start :]
             for i in range(count):
                 line[i] = z[k, i]
 

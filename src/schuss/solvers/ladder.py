@@ -9,8 +9,8 @@ from schuss.objective import Objective
 
 # The most rows of a Hessian that is held in memory, and the most entries of all classes' own.
 MAX_MATRIX, _MAX_BLOCK_ENTRIES = 6000, 40_000_000
-# A fit starts on the highest rung that costs no more passes than this.
-_FIRST_PRICE = {"diagonal": math.inf, "blocks": 10, "matrix": 13}
+# A fit starts on the highest rung that costs no more passes than this, or whose whole cost is negligible.
+_FIRST_PRICE, _NEGLIGIBLE_COST = 12, 5e6
 
 
 @dataclass(slots=True)
@@ -26,19 +26,16 @@ class Rung:
 
 def ladder_for(objective: Objective) -> list[Rung]:
     """The rungs that a fit may climb, from the one on which it starts."""
-    rungs = _matrix_rungs(objective)
-    below = [rung for rung in _block_rungs(objective) if not rungs or 2 * rung.price < rungs[0].price]
-    if rungs and _is_worth_starting_on(rungs[0], objective) and not (below and rungs[0].price > 3):
-        return rungs
-    if not (below and _is_worth_starting_on(below[0], objective)):
-        below.insert(0, Rung("diagonal", objective.source.rows, 1.0))
-    return below + rungs
-
-
-def _is_worth_starting_on(rung: Rung, objective: Objective) -> bool:
+    matrices = _matrix_rungs(objective)
+    price = matrices[0].price if matrices else math.inf
+    if price * objective.pass_cost < _NEGLIGIBLE_COST:
+        return matrices
+    # Far from the optimum, softmax's whole Hessian guides no better than its blocks.
+    rungs = [rung for rung in _block_rungs(objective) if price > max(3, 2 * rung.price)] + matrices
     # A constant Hessian is paid for once, and any other about three times.
-    times = 3 if objective.loss.quadratic else 1
-    return rung.price < times * _FIRST_PRICE[rung.part] or rung.price * objective.pass_cost < 5e6
+    if not rungs or rungs[0].price > _FIRST_PRICE * (3 if objective.loss.quadratic else 1):
+        rungs.insert(0, Rung("diagonal", objective.source.rows, 1.0))
+    return rungs
 
 
 def _summing_cost(objective: Objective, rows: float) -> float:

@@ -19,7 +19,7 @@ DEFAULT_TOL = 1e-6
 # A problem whose pass costs less than this is solved to the last digit.
 _SMALL = 1_000_000
 # A step that gains less than this share of the loss changes no digit of the history, and is just taken.
-_NEGLIGIBLE = 1e-12
+_NEGLIGIBLE = 1e-11
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -145,7 +145,7 @@ class Newton:
             self._ending = messages.PARTLY_SEPARATED
             return
         if proposal.decrease <= _NEGLIGIBLE * point.value:
-            self.point = replace(point, theta=point.theta + proposal.step)
+            self.point = replace(point, theta=point.theta + proposal.step, value=point.value - proposal.decrease)
         self._ending = messages.AT_OPTIMUM
 
     def _recedes(self, proposal: Proposal) -> bool:
