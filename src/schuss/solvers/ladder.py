@@ -28,6 +28,8 @@ def ladder_for(objective: Objective) -> list[Rung]:
     """The rungs that a fit may climb, from the one on which it starts."""
     matrices = _matrix_rungs(objective)
     price = matrices[0].price if matrices else math.inf
+    if len(matrices) == 1 and price * objective.pass_cost < _NEGLIGIBLE_COST / 3:
+        matrices[0].price = min(price, 1.0)  # weighing it against passes would cost more than it saves
     if price * objective.pass_cost < _NEGLIGIBLE_COST:
         return matrices
     # Far from the optimum, softmax's whole Hessian guides no better than its blocks.
