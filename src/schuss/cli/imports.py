@@ -8,7 +8,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-_SELDOM_USED = ("numpy.f2py", "numpy.testing", "scipy.stats")
+_SELDOM_USED = ("numpy.f2py", "numpy.testing", "scipy.special", "scipy.stats")
 
 
 class _Deferred(ModuleType):
