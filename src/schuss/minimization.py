@@ -12,6 +12,7 @@ from schuss import schedules
 from schuss.aliases import Array
 from schuss.history import MOST_RECORDED_COEFFICIENTS
 from schuss.kernels import sweeps
+from schuss.kernels.bridge import specialised
 from schuss.parameters import check_positive, is_auto
 from schuss.rules import Rule, as_rule
 from schuss.solvers.stepping import RAW_UNITS, Position
@@ -55,7 +56,7 @@ def minimize(
     if not x.size or not np.isfinite(x).all():
         raise ValueError("x0 must hold at least one number, and no NaN or infinity.")
     first_value, gradient = problem.value(x), problem.gradient(x)
-    length = math.sqrt(np.vdot(gradient, gradient))
+    length = _length(gradient)
     if not math.isfinite(first_value + length):
         raise ValueError("fun or its gradient is NaN or infinite at x0.")
     enough = -1.0 if tol is None else tol * min(1.0, length)
@@ -70,7 +71,7 @@ def minimize(
             visited.append(x := step(steps, learning_rate * factor, gradient))
             try:
                 gradient = problem.gradient(x)
-                length = math.sqrt(np.vdot(gradient, gradient))
+                length = _length(gradient)
                 if callback is not None:
                     callback(x)
             except OverflowError:  # Python's own floats raise where NumPy's give infinity
@@ -148,13 +149,22 @@ def _stepper(rule: Rule, start: Array) -> Callable[[int, float, Array], Array]:
     W = np.append(start, 0.0)[None]
     G, slots = np.zeros(W.shape), Position.start(rule, W).slots
     variables, slopes = (each[0, :-1].reshape(start.shape) for each in (W, G))
+    fixed = W, slots, G, (0.0, 0.0), RAW_UNITS, False
+    update = specialised(sweeps.update, rule, 1, 1.0, *fixed)
 
     def step(number: int, rate: float, gradient: Array) -> Array:
         slopes[...] = gradient
-        sweeps.update(rule, number, rate, W, slots, G, (0.0, 0.0), RAW_UNITS, False)
+        update(rule, number, rate, *fixed)
         return variables.copy()
 
     return step
+
+
+def _length(gradient: Array) -> float:
+    if gradient.size < 10_000:
+        return math.sqrt(np.vdot(gradient, gradient))
+    flat = gradient.ravel()  # BLAS would wake its threads for this, which stalls on a busy machine
+    return math.sqrt(np.einsum("i,i", flat, flat))
 
 
 def _factors(schedule: Any, steps: int) -> Iterator[float]:

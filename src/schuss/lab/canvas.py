@@ -107,6 +107,6 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], full: bool = False)
         columns = max(1, min(5, 84 // (8 + max(map(len, texts)))))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "ncols": columns, "frameon": False}
     # Some versions skip a label that starts with an underscore, so the texts go in afterwards.
-    legend = ax.legend([artist for artist, _ in entries], ["-"] * len(texts), fontsize=8.5, **place)
+    legend = ax.legend([artist for artist, _ in entries], ["-"] * len(texts), fontsize=9, **place)
     for shown, text in zip(legend.get_texts(), texts, strict=True):
         shown.set_text(text)

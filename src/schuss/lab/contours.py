@@ -103,7 +103,8 @@ def _draw(
     for trace, steps in zip(traces, paths, strict=True):
         steps = steps[: 1 + np.argmax(np.r_[_far(steps, limits, 2), True])]
         drawn.append((draw_line(ax, steps[:, 0], steps[:, 1], trace.look, 60), trace))
-    marks = [(ax.plot(*paths[0][0], "o", color="black", markerfacecolor="white", zorder=3)[0], "start")]
+    starts = np.array([steps[0] for steps in paths]).T
+    marks = [(ax.plot(*starts, "o", color="black", markerfacecolor="white", zorder=3)[0], "start")]
     if is_optimum:
         marks.append((ax.plot(*centre[places], "*", color="black", markersize=10, zorder=3)[0], "optimum"))
     ax.set(xlim=limits[0], ylim=limits[1])

@@ -55,6 +55,8 @@ def split_rows(cv: Any, dataset: Dataset, groups: Any) -> tuple[dict[int, slice]
     edges = np.cumsum([0, *map(len, targets)]).tolist()
     spans = {first: slice(*edges[number : number + 2]) for number, first in enumerate(firsts)}
     y = np.concatenate(targets)
+    if groups is not None and len(groups) != len(y):
+        raise ValueError(f"groups must have one entry for each of the {len(y):,} rows that have a target.")
     splitter = check_cv(cv, y, classifier=dataset.schema.classes is not None)
     grouping = {} if groups is None else {"groups": groups}
     numbers = np.arange(len(y), dtype=np.min_scalar_type(-len(y)))

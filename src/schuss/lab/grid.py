@@ -4,6 +4,7 @@ import copy
 import difflib
 import itertools
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -14,10 +15,11 @@ from sklearn.base import clone
 
 from schuss.fitting import LinearModel
 from schuss.formula import Formula
-from schuss.parameters import check_parameters, seed_from
+from schuss.parameters import check_parameters, is_auto, seed_from
 
 MAX_RUNS = 100_000
 PENALTIES = ("l1", "l2")
+_FOR_RULES = ("learning_rate", "schedule", "batch_size", "max_updates", "shuffle")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,13 @@ def plan_runs(models: Any, given: Mapping[str, Any]) -> Grid:
         settings = dict(zip(axes, combination, strict=True))
         model = with_settings(bases[settings.get("model", "")], **{name: settings[name] for name in given})
         check_parameters(model)
-        plans.append(Plan(model, settings, _label(settings, varied or list(axes)) or name_of(model)))
+        plans.append(Plan(model, settings, _label(settings, varied or list(axes)) or names_of([model])[0]))
+    idle = [name for name in varied if name in _FOR_RULES]
+    if idle and all(is_auto(plan.model.optimizer) for plan in plans):
+        message = (
+            f'optimizer="auto" ignores {idle[0]}, so its runs will not differ. Name a rule, such as "sgd".'
+        )
+        warnings.warn(message, stacklevel=3)
     return Grid(plans, _chains(axes), varied)
 
 
@@ -88,10 +96,12 @@ def _named(models: Any) -> list[tuple[str, LinearModel]]:
             raise ValueError(
                 f"compare takes Schuss estimators, such as LogisticRegression(), but was given {model!r}."
             )
-        named.append((name_of(model) if name is None else str(name), model))
+        named.append((name, model))
     if not named:
         raise ValueError("models is empty: there is nothing to compare.")
-    return list(zip(distinct([name for name, _ in named]), (model for _, model in named), strict=True))
+    given, models = zip(*named, strict=True)
+    names = [made if name is None else str(name) for name, made in zip(given, names_of(models), strict=True)]
+    return list(zip(distinct(names), models, strict=True))
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -102,7 +112,7 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 def _values(name: str, given: Any) -> list[Any]:
-    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    several = np.iterable(given) and not isinstance(given, str | Mapping)
     values = list(given) if several else [given]
     if not values:
         raise ValueError(f"The grid for {name} is empty. Give it at least one value.")
@@ -155,10 +165,15 @@ def _label(settings: dict[str, Any], names: list[str]) -> str:
     return ", ".join(short.get(name, f"{name} ") + spelled(settings[name]) for name in names)
 
 
-def name_of(model: LinearModel) -> str:
-    """A name for a model that was given none."""
-    rate = "" if model.learning_rate is None else f", rate {spelled(model.learning_rate)}"
-    return spelled(model.optimizer) + rate
+def names_of(models: Sequence[LinearModel]) -> list[str]:
+    """Names for models that were given none: the settings in which they differ, or else the optimizer."""
+    settings = [{"model": type(m).__name__, "optimizer": None, **m.get_params(deep=False)} for m in models]
+    shared = [name for name in settings[0] if all(name in each for each in settings)]
+    differing = [name for name in shared if len({spelled(each[name]) for each in settings}) > 1]
+    return [
+        _label(each, [name for name in differing if each[name] is not None] or ["optimizer"])
+        for each in settings
+    ]
 
 
 def spelled(value: Any) -> str:

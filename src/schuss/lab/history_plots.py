@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from schuss.aliases import Array
+from schuss.history import History
 from schuss.lab.canvas import add_legend, axes_for, draw_line, padded, set_log_from_zero, set_scale
 from schuss.lab.traces import Trace, legend_entries, traces_of
 
@@ -30,9 +31,7 @@ def loss(
         history = trace.history
         if validation and not len(history.validation_loss):
             raise ValueError(f"{trace.label} has no validation loss for each epoch.")
-        return (
-            np.r_[np.nan, history.validation_loss] if validation else np.r_[history.start_loss, history.loss]
-        )
+        return np.r_[np.nan, history.validation_loss] if validation else _losses(history)
 
     return _draw(traces_of(runs), series, "validation loss" if validation else "loss", x, xscale, yscale, ax)
 
@@ -52,7 +51,7 @@ def gap(
         least, history = trace.optimum if optimum is None else optimum, trace.history
         if least is None:
             raise ValueError("gap needs a result of compare, or the least loss as optimum=.")
-        return np.r_[history.start_loss, history.loss] - least
+        return _losses(history) - least
 
     return _draw(traces_of(runs), series, "loss above the optimum", x, xscale, yscale, ax, depth=1e-9)
 
@@ -62,6 +61,12 @@ def score(
 ) -> Axes:
     """Each run's accuracy, R² or share of deviance explained, on the training rows. See `loss`."""
     return _draw(traces_of(runs), lambda t: np.r_[np.nan, t.history.score], "score", x, xscale, yscale, ax)
+
+
+def _losses(history: History) -> Array:
+    """The loss at the start and after each epoch. One that overflowed to NaN is drawn as going up."""
+    losses = history.loss
+    return np.r_[history.start_loss, np.where(np.isnan(losses), np.inf, losses)]
 
 
 def _draw(
@@ -91,11 +96,7 @@ def _draw(
     ax, drawn = axes_for(ax, x, name), []
     for trace, time, value in zip(traces, times, values, strict=True):
         time, value = time[first:], value[first:]
-        line = draw_line(ax, time, np.clip(value, *reach), trace.look, 12)
-        drawn.append((line, trace))
-        for outside, edge, arrow in ((value > high, high, "^"), (value < low, low, "v")):
-            if trace.named and outside.any():
-                ax.plot(time[outside.argmax()], edge, arrow, color=line.get_color(), clip_on=False, zorder=6)
+        drawn.append((draw_line(ax, time, np.clip(value, *reach), trace.look, 12), trace))
     if uneven:
         set_log_from_zero(ax, min(time[1] for time in times) or 1e-6, max(ends))
     else:
@@ -103,8 +104,26 @@ def _draw(
     set_scale(ax, "y", yscale, (low, high))
     if x == "epoch" and ax.get_xscale() == "linear":
         ax.locator_params(axis="x", integer=True)
+    for line, trace in drawn:
+        if trace.named:
+            _mark_exits(ax, line)
     add_legend(ax, legend_entries(drawn))
     return ax
+
+
+def _mark_exits(ax: Axes, line: Any) -> None:
+    """An arrow where the line first crosses the top of the axes, and one for the bottom."""
+    to_axes = ax.transData + ax.transAxes.inverted()
+    ax.get_xlim()  # which settles the limits
+    x, y = to_axes.transform(line.get_xydata()).T
+    for outside, edge, arrow in ((y > 1, 1, "^"), (y < 0, 0, "v")):
+        if outside.any():
+            out = int(outside.argmax())
+            share = (y[out] - edge) / (y[out] - y[out - 1]) if out and np.isfinite(y[out - 1]) else 0.0
+            place = to_axes.inverted().transform((x[out] - share * (x[out] - x[out - 1]), edge))
+            ax.plot(
+                *place, arrow, color=line.get_color(), clip_on=False, zorder=6, scalex=False, scaley=False
+            )
 
 
 def _worth_showing(traces: list[Trace], values: list[Array], first: int, is_score: bool) -> Array:

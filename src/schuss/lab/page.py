@@ -30,12 +30,19 @@ class Section:
     code: str = ""
 
 
+def _by_message(diagnoses: list[tuple[str, str]]) -> dict[str, list[str]]:
+    labels: dict[str, list[str]] = {}
+    for label, message in diagnoses:
+        labels.setdefault(message, []).append(label)
+    return labels
+
+
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("schuss.lab"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    templates.globals.update(version=__version__, text_columns=TEXT_COLUMNS, zip=zip)
+    templates.globals.update(version=__version__, text_columns=TEXT_COLUMNS, zip=zip, by_message=_by_message)
     return templates
 
 

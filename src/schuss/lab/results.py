@@ -92,6 +92,7 @@ class Comparison:
 
     @cached_property
     def table(self) -> Any:
+        """A pandas DataFrame with a row for each run."""
         import pandas as pd
 
         columns: dict[str, Any] = {}

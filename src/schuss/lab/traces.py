@@ -12,7 +12,7 @@ from schuss.fitting import LinearModel
 from schuss.history import History
 from schuss.kernels import threads
 from schuss.lab.canvas import COLOURS, DASHES, GREY, line_style
-from schuss.lab.grid import distinct, name_of, spelled
+from schuss.lab.grid import distinct, names_of, spelled
 from schuss.lab.results import TROUBLED, Comparison
 
 # Of more runs, the best few are named and the others are grey.
@@ -71,12 +71,14 @@ def traces_of(runs: Any) -> list[Trace]:
         labels, runs = list(map(str, runs)), [_engine(run) for run in runs.values()]
     else:
         runs = [_engine(run) for run in (runs if isinstance(runs, list | tuple) else [runs])]
-        labels = distinct([name_of(run) if isinstance(run, LinearModel) else "run" for run in runs])
+        labels = ["run"] * len(runs)
+        if runs and all(isinstance(run, LinearModel) for run in runs):
+            labels = names_of(runs)
     if not runs:
         raise ValueError("There are no runs to draw.")
     return [
         Trace(label, run, None, line_style(n))
-        for n, (label, run) in enumerate(zip(labels, runs, strict=True))
+        for n, (label, run) in enumerate(zip(distinct(labels), runs, strict=True))
     ]
 
 
