@@ -21,4 +21,4 @@ left.get_legend().remove()
 schuss.plot.gap(result, ax=right)
 
 if __name__ == "__main__":
-    figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "optimisers.png", dpi=100)
+    figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "optimisers.png", dpi=140)
