@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import column_or_1d
 
 from schuss.aliases import Array
 from schuss.data.arrays import make_block
@@ -61,9 +62,16 @@ class PoissonRegression(Regressor):
 
     _loss_kind = Poisson
 
+    def _open(self, X: Any, y: Any, *rest: Any, **named: Any) -> Any:
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        return super()._open(X, y, *rest, **named)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
+        # Several targets work, but scikit-learn takes this tag as a promise that they may be negative.
+        tags.target_tags.multi_output = False
         return tags
 
 

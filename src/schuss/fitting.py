@@ -1,9 +1,11 @@
 """How every estimator is fitted: its parameters, the objective that they define, and its solver."""
 
 import inspect
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -84,7 +86,7 @@ class LinearModel(FittedModel):
         learning_rate: float | None = None,
         schedule: Any = None,
         batch_size: int = 32,
-        max_epochs: int | None = 1000,
+        max_epochs: int | None = None,
         max_updates: int | None = None,
         tol: float | str | None = "auto",
         l2: Any = 0.0,
@@ -151,7 +153,7 @@ class LinearModel(FittedModel):
         observers: Sequence[Callable[[Run], None]] = (),
     ) -> Run:
         """A whole fit on rows that are already open. It warns of nothing, and changes nothing."""
-        objective = self._objective(dataset)
+        began, objective = time.perf_counter(), self._objective(dataset)
         self._check_targets(objective, dataset.schema)
         start = self._warm_theta(dataset.schema, objective.shape)
         solver: Solver
@@ -164,10 +166,11 @@ class LinearModel(FittedModel):
             held_out = objective.over(self._weighted(validation), Penalty())
             held_out.refuse_bad_values()
         limit = self._epoch_limit
+        to_end = partial(drive, solver, objective, limit, held_out, earlier=earlier, began=began)
         if not self.verbose:
-            return drive(solver, objective, limit, held_out, earlier=earlier, observers=observers)
+            return to_end(observers=observers)
         with progress_bar(limit) as show:
-            run = drive(solver, objective, limit, held_out, earlier=earlier, observers=[*observers, show])
+            run = to_end(observers=[*observers, show])
             show(run)
         return run
 

@@ -13,6 +13,25 @@ Status = Literal["converged", "early_stopped", "max_epochs", "oscillating", "sep
 MOST_RECORDED_COEFFICIENTS = 128
 
 
+class _Stack:
+    """Arrays that count as one, joined along their first axis only when they are read."""
+
+    def __init__(self) -> None:
+        self._parts: list[Array] = []
+        self._length = 0
+
+    def extend(self, values: Any) -> None:
+        if len(values):
+            self._parts.append(np.asarray(values))
+            self._length += len(values)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.concatenate(self._parts or [np.empty(0)], dtype=dtype)
+
+
 class History:
     """One entry for each epoch, taken on all training rows after that epoch.
 
@@ -26,7 +45,7 @@ class History:
     def __init__(self, status: Status = "max_epochs", message: str = "", start_loss: float = np.nan) -> None:
         self.status, self.message, self.start_loss = status, message, start_loss
         self.start: Array | None = None
-        self.series: dict[str, list[Any]] = {name: [] for name in self.SERIES}
+        self.series: dict[str, Any] = {name: [] for name in self.SERIES} | {"coefficients": _Stack()}
 
     def extend(self, **series: Iterable[Any]) -> None:
         """Add epochs to the named series."""
@@ -51,7 +70,10 @@ class History:
 
     @property
     def seconds(self) -> Array:
-        """Time since the fit began. Epochs that ran in one compiled call share its time evenly."""
+        """Time since the fit began, less that of testing it against the optimum.
+
+        Epochs that ran in one compiled call share its time evenly.
+        """
         return np.array(self.series["seconds"])
 
     @property

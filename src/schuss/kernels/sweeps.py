@@ -12,21 +12,23 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from schuss.aliases import Array
-from schuss.kernels.bridge import helper, kernel
+from schuss.kernels.bridge import by_type, helper, kernel
 from schuss.kernels.emit import Memory, Value, constant
 from schuss.kernels.products import prefetch
-from schuss.kernels.storage import add_gradient, entries_of, row_at
+from schuss.kernels.storage import add_gradient, add_scores, entries_of, row_at
 from schuss.kernels.tiles import add_sums, apply_loss, find_scores, outputs_of
 from schuss.kernels.vector_math import at
 from schuss.penalties import shrink
 
 # In a lazy sweep, the last visit of a column that every step updates.
 ALWAYS = 1 << 62
+# Some milliseconds of them.
+_MOST_WAITS = 5_000_000
 
 
 @helper
-def _shuffle(order: Array, seed: int) -> None:
-    """Fisher and Yates's shuffle of 0, 1, 2, …, with SplitMix64's random numbers."""
+def _shuffle(order: Array, seed: int, roster: Array) -> None:
+    """Fisher and Yates's shuffle, with SplitMix64's random numbers."""
     state = np.uint64(seed) * np.uint64(0xD1342543DE82EF95)
     for i in range(np.uint64(len(order))):
         state += np.uint64(0x9E3779B97F4A7C15)
@@ -34,13 +36,13 @@ def _shuffle(order: Array, seed: int) -> None:
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         j = ((bits >> np.uint64(32)) * (i + np.uint64(1))) >> np.uint64(32)
         order[i] = order[j]
-        order[j] = i
+        order[j] = roster[i] if roster.size else i
 
 
 @kernel
-def shuffle(order: Array, seed: int) -> None:
-    """Fill `order` with the permutation that this seed stands for."""
-    _shuffle(order, seed)
+def shuffle(order: Array, seed: int, roster: Array) -> None:
+    """Fill `order` with this seed's permutation of `roster` or, if that is empty, of 0, 1, 2, …"""
+    _shuffle(order, seed, roster)
 
 
 @intrinsic
@@ -100,7 +102,8 @@ def _update(
 
 @kernel
 def update(
-    rule: Any, t: int, rate: float, W: Array, state: Array, G: Array, penalty: Any, units: Any, fit_intercept: bool
+    rule: Any, t: int, rate: float, W: Array, state: Array, G: Array,
+    penalty: Any, units: Any, fit_intercept: bool,
 ) -> None:  # fmt: skip
     """Update number t, from the gradient G of the mean loss."""
     _update(rule, t, rate, W, state, G, 1.0, None, state.shape[2] - 1, penalty, units, fit_intercept)
@@ -123,7 +126,8 @@ def _catch_up(W: Array, j: int, missed: int, rate: float, penalty: Any, units: A
 
 @helper
 def _touch(
-    X: Any, order: Array, first: int, count: int, t: int, rate: float, W: Array, penalty: Any, units: Any, lazy: Any
+    X: Any, order: Array, first: int, count: int, t: int, rate: float,
+    W: Array, penalty: Any, units: Any, lazy: Any,
 ) -> int:  # fmt: skip
     """List the columns that a batch touches after those that every step does, and count them."""
     touched, visits, found, exact = lazy
@@ -168,16 +172,23 @@ def _rescale(W: Array, last: int, scale: float, out: Array) -> None:
         out[k, last] = W[k, last]
 
 
+@by_type
+def _batch_size(batch: Any, most: Any) -> Any:
+    return (lambda batch, most: 1) if batch == types.none else lambda batch, most: min(batch, most)
+
+
 @kernel
 def sweep(
-    loss: Any, rule: Any, X: Any, rows: Any, order: Array, seed: int, start: int, stop: int, batch: int,
-    t: int, rates: Array, mean_weight: float, W: Array, state: Array, G: Array, penalty: Any, units: Any,
-    fit_intercept: bool, lazy: Any, snapshots: Array, z: Array, work: Array, several: Any,
+    loss: Any, rule: Any, X: Any, rows: Any, order: Array, seed: int, roster: Array, start: int, stop: int,
+    batch: Any, t: int, rates: Array, mean_weight: float, W: Array, state: Array, G: Array, penalty: Any,
+    units: Any, fit_intercept: bool, lazy: Any, snapshots: Array, progress: Array,
+    z: Array, work: Array, several: Any,
 ) -> int:  # fmt: skip
     """One epoch over `order[start:stop]` for each rate; returns the new count of updates t.
 
     Unless `seed` is negative, each epoch shuffles first, with the next seed. Unless `snapshots` is
-    empty, it gets the coefficients after each epoch.
+    empty, it gets the coefficients after each epoch. A `batch` of None is 1, which compiles to no loops
+    over rows. `progress` shows a `scout` the place in the order.
 
     A `rule` of None is plain SGD with one L2 strength, and batches that fit in a tile. Its decay is kept
     in one number, so a step costs only its rows. Other sparse steps skip columns if `lazy` is given.
@@ -185,10 +196,10 @@ def sweep(
     last, tile = state.shape[2] - 1, z.shape[1]
     for epoch in range(len(rates)):
         if seed >= 0:
-            _shuffle(order, seed + epoch)
+            _shuffle(order, seed + epoch, roster)
         rate, scale = rates[epoch], 1.0
-        for begin in range(start, stop, batch):
-            size = min(batch, stop - begin)
+        for begin in range(start, stop, _batch_size(batch, stop)):
+            size, progress[0] = _batch_size(batch, stop - begin), begin
             share, t = 1 / (size * mean_weight), t + 1
             if rule is None:
                 _slopes(loss, X, rows, order, begin, size, W, last, scale, z, work, several)
@@ -224,3 +235,32 @@ def sweep(
         if len(snapshots):
             _rescale(W, last, 1.0, snapshots[epoch])
     return t
+
+
+@intrinsic
+def _peek(typing: Any, array: Any) -> Any:
+    """The first item as it is now, though another thread writes it."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.load_atomic(data, "monotonic", 8)
+
+    return types.int64(array), lower
+
+
+@kernel
+def scout(X: Any, order: Array, progress: Array, lead: int, W: Array, z: Array) -> None:
+    """Read the rows that a sweep on another thread is about to need, and so fetch them into the shared cache.
+
+    One core cannot draw wide rows from memory as fast as it uses them. The sweep never waits for its
+    scout, which changes no result, and which leaves once `progress` is past the end or stands still.
+    """
+    place = waits = 0
+    while waits < _MOST_WAITS:
+        reached = _peek(progress)
+        place, waits = max(place, reached + lead), waits + 1
+        if place + z.shape[1] > len(order):
+            return
+        if place < reached + 2 * lead:
+            add_scores(X, order, place, z.shape[1], W, z, z, None)
+            place, waits = place + z.shape[1], 0

@@ -1,4 +1,4 @@
-"""The solver for the named rules: their epochs, the rate's course, and the diagnosis."""
+"""The solver for the named rules: their epochs, the rate's course, and when to stop."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,13 +13,14 @@ from schuss.history import History
 from schuss.objective import Objective
 from schuss.rules import Rule
 from schuss.solvers import messages
-from schuss.solvers.driver import Epochs, Verdict, drive
-from schuss.solvers.newton import automatic
-from schuss.solvers.rates import Moments, Pace, first_rate, safer_rate
+from schuss.solvers.diagnosis import Yardstick, is_bouncing, is_exploding, per_problem
+from schuss.solvers.driver import Epochs, Verdict
+from schuss.solvers.rates import Moments, Pace, closing_factors, first_rate, safer_rate
 from schuss.solvers.stepping import RAW_UNITS, Position, Stepper, Sweeper
 
-# A loss this many times the first one has blown up.
+# A loss this many times the usual one has blown up.
 _BLOWN_UP = 1e12
+_MOST_RETRIES = 60
 
 
 @dataclass(frozen=True)
@@ -62,32 +63,29 @@ class Descent:
         new_rows: bool = False,
     ) -> None:
         self.objective, self.settings, self._new_rows = objective, settings, new_rows
-        self.method = type(settings.rule).__name__.lower()
+        self.method, source = type(settings.rule).__name__.lower(), objective.source
         self._tuned = settings.learning_rate is None
-        self._adapts = not new_rows and (
-            settings.schedule == "plateau" or (self._tuned and not settings.schedule)
-        )
+        self._steered = self._tuned and not settings.schedule and not new_rows
+        self._adapts = self._steered or (settings.schedule == "plateau" and not new_rows)
         rows, weight, moments = self._seen(state)
-        batch = (
-            objective.source.rows
-            if settings.rule.full_batch
-            else min(settings.batch_size, objective.source.rows)
-        )
+        batch = source.rows if settings.rule.full_batch else min(settings.batch_size, source.rows)
         units = moments.units(objective) if moments else RAW_UNITS
         sweeper = Sweeper(
-            objective.loss, settings.rule, objective.penalty, units,
-            objective.fit_intercept, batch, weight / rows, settings.seed, settings.max_updates or math.inf,
+            objective.loss, settings.rule, objective.penalty, units, objective.fit_intercept,
+            batch, weight / rows, settings.seed, settings.max_updates or math.inf,
         )  # fmt: skip
-        self._stepper = Stepper(objective, sweeper)
+        self._stepper, self._yardstick = Stepper(objective, sweeper), Yardstick(objective, settings.tol)
+        # Losses below this are all alike.
+        self._rounding: Array = 1e-12 * units[2] ** 2 if moments else np.full(1, 1e-300)
+        # The fewest epochs over which a change in the loss means something.
+        self._stretch = min(10, math.ceil(40 / self._stepper.updates_per_epoch))
         if start is None:
             start = objective.null_model() if self._tuned else np.zeros(objective.shape)
         position = state.position if state else Position.start(settings.rule, start)
-        self.start = position.theta if new_rows else start
-        self._values = self._first_values()
-        self.start_loss = float(self._values.sum())
+        self.start, self.start_loss = start, math.nan  # measured together with the first epochs
         self.state = DescentState(position, self._first_pace(state, rows), moments, rows, weight)
-        # The rate is reviewed, and the fit tested, only between stretches of epochs.
-        self._stretch = min(10, math.ceil(40 / self._stepper.updates_per_epoch))
+        if state and not new_rows:
+            self._note_start(objective.measure(start[None])[0][0])
 
     def _seen(self, state: DescentState | None) -> tuple[int, float, Moments | None]:
         """The count, weight and moments of all rows so far."""
@@ -100,139 +98,140 @@ class Descent:
         moments = state.moments.joined(moments) if moments and state.moments else moments
         return rows + state.rows, weight + state.weight, moments
 
-    def _first_values(self) -> Array:
-        values = self.objective.measure(self.start[None])[0][0]
-        if not np.isfinite(values).all():
-            self.objective.refuse_bad_values()
-            raise ValueError("The loss overflows before the first step. Rescale X, y or offset.")
-        return values
-
     def _first_pace(self, state: DescentState | None, rows: int) -> Pace:
+        """The pace to begin with. A new one has no loss until the start is measured."""
         if state and not self._new_rows:
             return state.pace
         if self.settings.learning_rate is not None:
-            return Pace(self.settings.learning_rate, self.start_loss)
+            return Pace(self.settings.learning_rate, state.pace.loss if state else math.nan)
         # A stream is tried afresh each time that its rows double.
-        if state and state.moments and state.rows.bit_length() == rows.bit_length():
-            return replace(state.pace, loss=self.start_loss)
-        return Pace(first_rate(self.objective, self._stepper.sweeper), self.start_loss)
+        if state and state.rows.bit_length() == rows.bit_length():
+            return Pace(state.pace.rate, math.nan)
+        return Pace(first_rate(self.objective, self._stepper.sweeper), math.nan)
+
+    def _note_start(self, values: Array) -> None:
+        if not np.isfinite(values).all():
+            self.objective.refuse_bad_values()
+            raise ValueError("The loss overflows before the first step. Rescale X, y or offset.")
+        self.start_loss = float(values.sum())
+        if math.isnan(self.state.pace.loss):
+            self.state = replace(self.state, pace=Pace(self.state.pace.rate, float(self._level(values))))
+
+    def _level(self, values: Array) -> Any:
+        """One loss for all outputs, in which each target counts alike whatever its units."""
+        values = per_problem(self.objective, values)
+        return values[..., 0] if values.shape[-1] == 1 else np.exp(np.log(values + self._rounding).mean(-1))
 
     def _next_review(self) -> int:
-        """The epoch that ends this stretch. It does not depend on how the rows are stored."""
-        done = self.state.position.epochs
-        if self._adapts:
-            return (done // self._stretch + 1) * self._stretch
-        if self.settings.tol is None:
-            return 2**62
-        length = 1 << max(0, done.bit_length() - 3)
+        """The epoch at which the rate is next reviewed and the fit tested, however the rows are stored."""
+        done, length = self.state.position.epochs, self._stretch
+        if self._steered:  # slow gains show only over long stretches
+            length = max(length, min(16, 1 << max(0, done.bit_length() - 4)))
+        elif not self._adapts:
+            length = 2**62 if self.settings.tol is None else 1 << max(0, done.bit_length() - 3)
         return (done // length + 1) * length
 
-    def advance(self, most: int) -> Epochs:
-        settings, state, stepper = self.settings, self.state, self._stepper
-        position, pace, review = state.position, state.pace, self._next_review()
-        count = min(most, review - position.epochs, stepper.most_epochs())
+    def _factors(self, most: int) -> Array:
+        """The factors on the rate, for as many epochs as can run in one go."""
+        settings, position, stepper = self.settings, self.state.position, self._stepper
+        count, total = min(most, stepper.most_epochs()), settings.max_epochs
         if settings.max_updates:
-            count = min(
-                count,
-                max(1, math.ceil((settings.max_updates - position.updates) / stepper.updates_per_epoch)),
-            )
+            left = max(1, math.ceil((settings.max_updates - position.updates) / stepper.updates_per_epoch))
+            count, total = min(count, left), min(total, position.epochs + left)
+        if self._steered and not settings.rule.full_batch:
+            return closing_factors(position.epochs, count, total)
         factors = schedules.factors(settings.schedule, position.epochs, count, settings.max_epochs)
         if self._tuned and self._new_rows and not settings.schedule:
             factors /= math.sqrt(1 + position.updates / 30)
+        return factors
+
+    def advance(self, most: int) -> Epochs:
+        position, review = self.state.position, self._next_review()
+        factors = self._factors(min(most, review - position.epochs))
         with np.errstate(all="ignore"):
-            for _ in range(60):
-                moved, thetas, values, errors = stepper.run(position, pace.rate * factors)
-                losses = values.sum(axis=1)
-                # A rate that Schuss chose is its own to take back.
-                if not self._tuned or (losses <= 2 * pace.loss + 1e-9 * self.start_loss).all():
+            for retries in range(_MOST_RETRIES * self._tuned, -1, -1):
+                moved, thetas, values, errors = self._run(factors)
+                pace, sound = self.state.pace, self._sound_epochs(values, strictly=retries > 0)
+                if sound == len(factors) or not retries:
                     break
-                pace = Pace(pace.rate / 4, pace.loss)
-        rates, self._values = (pace.rate * factors).tolist(), values[-1]
-        self._due = moved.epochs == review
-        if self._due and self._adapts:
-            pace = pace.after(float(losses[-1]), may_rise=self._tuned)
-        self.state = replace(state, position=moved, pace=pace)
-        blown = np.flatnonzero(~(losses <= _BLOWN_UP * self.start_loss + 1e-300))
-        kept = blown[0] + 1 if len(blown) and not self._tuned else count
-        self._blown = not self._tuned and bool(len(blown))
-        return Epochs(thetas[:kept], losses[:kept].tolist(), errors[:kept], rates[:kept])
+                # A rate that Schuss chose is its own to take back, from the epoch at which it failed.
+                if sound:
+                    factors = factors[:sound]
+                else:
+                    self.state = replace(self.state, pace=Pace(pace.rate / 2, pace.loss))
+            rates, self._values = (pace.rate * factors).tolist(), values[-1]
+            self._due, self._blown = moved.epochs == review, sound < len(factors)
+            if self._due and self._adapts and factors[-1] == 1 and not self._blown:
+                before = thetas[-2] if len(thetas) > 1 else position.theta
+                pace = self._reviewed(pace, before, moved)
+        self.state, kept = replace(self.state, position=moved, pace=pace), slice(sound + 1)
+        return Epochs(thetas[kept], values[kept].sum(axis=1).tolist(), errors[kept], rates[kept])
+
+    def _run(self, factors: Array) -> tuple[Position, Array, Array, Array]:
+        state, first = self.state, math.isnan(self.start_loss)
+        moved, thetas, values, errors = self._stepper.run(state.position, state.pace.rate * factors, first)
+        if first:
+            self._note_start(values[0])
+        return moved, thetas[first:], values[first:], errors[first:]
+
+    def _sound_epochs(self, values: Array, strictly: bool) -> int:
+        """How many of these epochs came before the loss blew up or, `strictly`, rose more than it need."""
+        reviewed = self.state.pace.loss
+        if strictly:
+            allowed = 1 + 1e-6 if self.settings.rule.full_batch else 2
+            sound = self._level(values) <= allowed * reviewed + self._rounding.min()
+        else:
+            losses = values.sum(axis=1)
+            sound = losses <= 1e6 * min(self.start_loss, reviewed)
+            if not sound.all():
+                sound = losses <= _BLOWN_UP * self._usual_loss
+        return len(sound) if sound.all() else int(sound.argmin())
 
     @cached_property
-    def _optimum(self) -> tuple[Array, Verdict]:
-        """Each output's least value, which Newton's method finds in a few passes. It is only a yardstick."""
-        solver = automatic(self.objective, None, min(1e-6, (self.settings.tol or 1) / 10))
-        run = drive(solver, self.objective, 200)
-        return self.objective.measure(run.theta[None])[0][0], Verdict(run.history.status, run.history.message)
+    def _usual_loss(self) -> float:
+        """What a high loss is compared with. A warm start's, or one chunk's, may be next to nothing."""
+        at_zero = float(self.objective.measure(np.zeros((1, *self.objective.shape)))[0].sum())
+        return max(at_zero, self.state.pace.loss if self._new_rows else self.start_loss) or 1.0
 
-    def _gap(self) -> float:
-        """The largest relative gap. A perfect fit is judged against a millionth of the null model's loss."""
-        least, values, null = self._optimum[0], self._values, self._null_values
-        if self.objective.loss.coupled:
-            least, values, null = (np.sum(each, keepdims=True) for each in (least, values, null))
-        return float(((values - least) / np.maximum(least, 1e-6 * null + 1e-300)).max())
-
-    @cached_property
-    def _null_values(self) -> Array:
-        return self.objective.measure(self.objective.null_model()[None])[0][0]
+    def _reviewed(self, pace: Pace, before: Array, position: Position) -> Pace:
+        """The pace for the next stretch, given the coefficients `before` the last epoch."""
+        level = float(self._level(self._values))
+        if not self._steered:
+            return pace.on_plateau(level)
+        thetas = np.stack([before, (before + position.theta) / 2])
+        earlier, between = self._level(self.objective.measure(thetas)[0])
+        # For a quadratic loss and independent ends, this is what the steps' noise adds to the loss.
+        return pace.against_noise(level, float(earlier + level - 2 * between), position.epochs)
 
     def verdict(self, history: History, final: bool) -> Verdict | None:
         settings, losses = self.settings, history.series["loss"]
         spent = self.state.position.updates >= (settings.max_updates or math.inf)
-        final = final or spent
-        if self._blown or (final and not self._tuned and _is_exploding(losses, self.start_loss)):
+        final, given = final or spent, not self._tuned
+        risen = final and given and losses[-1] > 100 * self.start_loss
+        if self._blown or (risen and is_exploding(losses, self._usual_loss)):
             return messages.diverged(len(losses), *self._rates())
+        if self._new_rows:
+            return messages.PARTIAL
         if not (final or self._due):
             return None
-        if self._new_rows:
-            return messages.still_falling(
-                self.state.position.epochs, None, "the number of passes", not self._tuned
-            )
         gap, earlier = None, losses[-1 - self._stretch] if len(losses) > self._stretch else self.start_loss
-        if settings.tol is not None and (
-            final or earlier - losses[-1] < 0.05 * losses[-1] or losses[-1] < 1e-9 * self.start_loss
-        ):
-            gap = self._gap()
-            if gap <= settings.tol:
-                found = self._optimum[1]
-                return (
-                    found if found.status != "converged" else messages.near_optimum(len(losses), settings.tol)
-                )
-        objective = self.objective
-        if (
-            final
-            and objective.loss.labelled
-            and objective.penalty.absent
-            and history.series["score"][-1] == 1
-        ):
+        slow = earlier - losses[-1] < 0.05 * losses[-1] or losses[-1] <= 1e-9 * self.start_loss
+        tested = settings.tol is not None and (final or slow)
+        unbounded = self.objective.loss.labelled and self.objective.penalty.absent
+        if (final or tested) and unbounded and history.series["score"][-1] == 1:
             return messages.SEPARATED
-        steady = not self._tuned and settings.schedule in (None, "constant")
-        judged = final or (steady and gap is not None and len(losses) >= 64)
-        if judged and not self._tuned and _is_bouncing(losses, self.start_loss, 0.02 if gap is None else 0.0):
+        if settings.tol is not None and tested:
+            gap = self._yardstick.gap(self._values)
+            if gap <= settings.tol and (found := self._yardstick.verdict) != messages.SEPARATED:
+                converged = found.status == "converged"
+                return messages.near_optimum(len(losses), settings.tol) if converged else found
+        judged = final or (tested and settings.schedule in (None, "constant") and len(losses) >= 64)
+        if given and judged and is_bouncing(losses, self.start_loss, 0.0 if tested else 0.02):
             return messages.oscillating(gap, *self._rates())
         limit = "max_updates" if spent else "max_epochs"
-        return messages.still_falling(len(losses), gap, limit, not self._tuned) if final else None
+        return messages.still_falling(len(losses), gap, limit, given) if final else None
 
     def _rates(self) -> tuple[float, float]:
         rate = self.settings.learning_rate or self.state.pace.rate
         with np.errstate(all="ignore"):
             return rate, safer_rate(self.objective, self._stepper.sweeper, self.start, rate)
-
-
-def _is_exploding(losses: list[float], start: float) -> bool:
-    recent = [start, *losses[-6:]][-6:]
-    return losses[-1] > 100 * start and len(recent) > 2 and bool((np.diff(recent) > 0).all())
-
-
-def _is_bouncing(losses: list[float], start: float, least_swing: float) -> bool:
-    """Whether the loss has ended above its start, or goes up and down in the later half with no trend."""
-    if losses[-1] > start * (1 + 1e-9) + least_swing * start:
-        return True
-    recent = np.array(losses[len(losses) // 2 :])
-    if len(recent) < 8:
-        return False
-    before, after = np.array_split(recent, 2)
-    changes = np.diff(recent)
-    swing = np.abs(changes).mean()
-    rises = (changes > 1e-12 * np.abs(recent[1:])).mean()
-    trend = before.mean() - after.mean()
-    return bool(rises > 0.1 and swing > least_swing * after.mean() and trend < swing / math.sqrt(len(after)))

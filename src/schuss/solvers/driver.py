@@ -38,10 +38,14 @@ class Epochs:
 class Solver(Protocol):
     """A method that improves coefficients."""
 
-    method: str
-    start_loss: float
+    start: Array
+    start_loss: float  # read after the first advance
     # What lets a later run go on exactly from here, if the method has more than its coefficients.
     state: Any
+
+    @property
+    def method(self) -> str:
+        """The rule's name, or that of the method that is in use now."""
 
     def advance(self, most: int) -> Epochs:
         """Run at least one epoch, and at most this many."""
@@ -68,24 +72,31 @@ def drive(
     *,
     earlier: Run | None = None,
     observers: Sequence[Callable[[Run], None]] = (),
+    began: float | None = None,
 ) -> Run:
-    """Advance the solver to its verdict, going on from an `earlier` part of the same fit if given."""
-    run = earlier or Run(np.empty(0), History(start_loss=solver.start_loss), solver.method)
+    """Advance the solver to its verdict, going on from an `earlier` part of the same fit if given.
+
+    `began` is the `time.perf_counter()` from before the solver was set up.
+    """
+    run = earlier or Run(np.empty(0), History(), solver.method)
     history, verdict, recorded = run.history, None, objective.size <= MOST_RECORDED_COEFFICIENTS
-    if recorded and not earlier:
-        history.start = getattr(solver, "start", None)
     elapsed = history.series["seconds"][-1] if len(history) else 0.0
-    began = time.perf_counter() - elapsed
+    began = (began or time.perf_counter()) - elapsed
     held_out = history.series["validation_loss"]
     best = int(np.argmin(held_out)) if held_out else 0
     while verdict is None:
         most = max_epochs - len(history)
         epochs = solver.advance(min(most, PATIENCE + 1 + best - len(history)) if validation else most)
         count, before, elapsed = len(epochs.losses), elapsed, time.perf_counter() - began
+        if not len(history):
+            history.start_loss, history.start = (
+                solver.start_loss,
+                solver.start if recorded else None,
+            )
         history.extend(
             loss=epochs.losses,
             score=objective.scores(epochs.errors).tolist(),
-            seconds=[before + (elapsed - before) * (done + 1) / count for done in range(count)],
+            seconds=(before + (elapsed - before) / count * np.arange(1, count + 1)).tolist(),
             learning_rate=epochs.rates,
             coefficients=epochs.thetas if recorded else (),
         )
@@ -100,7 +111,9 @@ def drive(
                     best, run.theta = len(held_out), theta
                 held_out.append(float(loss))
         exhausted = validation is not None and len(history) - best > PATIENCE
+        judging = time.perf_counter()
         verdict = solver.verdict(history, len(history) >= max_epochs)
+        began += time.perf_counter() - judging
         if validation and _ends_at_best(verdict, exhausted, best < len(history) - 1):
             message = f"The validation loss was least after epoch {best + 1}, so those coefficients are kept."
             verdict = Verdict("early_stopped", message)

@@ -16,6 +16,10 @@ PARTLY_SEPARATED = Verdict(
     "optimum and its size is arbitrary. Set l2 (say 0.001), or pool the rare level behind it.",
 )
 
+PARTIAL = Verdict(
+    "max_epochs", "partial_fit ran one epoch over its rows. It does not test how near the optimum is."
+)
+
 _EASIER = 'Leave learning_rate=None, or use optimizer="auto", to have the steps chosen for you.'
 
 

@@ -11,6 +11,8 @@ from schuss.objective import Objective
 from schuss.solvers.stepping import Position, Stepper, Sweeper
 
 _TRIAL_UPDATES = 60
+# The share of a run over which a chosen rate falls to zero.
+_CLOSING = 0.6
 
 
 @dataclass(frozen=True)
@@ -110,16 +112,31 @@ def safer_rate(objective: Objective, sweeper: Sweeper, start: Array, rate: float
     return float(f"{rate:.0e}")
 
 
+def closing_factors(first: int, count: int, total: int) -> Array:
+    """The factors that take a chosen rate, and with it the noise, to zero over a run's last epochs."""
+    left = total - 0.5 - np.arange(first, first + count)
+    return np.minimum(1.0, left / (_CLOSING * total))
+
+
 @dataclass(frozen=True)
 class Pace:
-    """The rate, and how the loss has answered it in the last stretches of epochs."""
+    """The rate, the loss at its last review, and how many reviews in a row have seen the loss fall."""
 
     rate: float
     loss: float
     gains: int = 0
 
-    def after(self, loss: float, may_rise: bool) -> "Pace":
-        """Halve the rate when the loss has not fallen; raise it, if allowed, after steady gains."""
-        if not loss < self.loss:
-            return Pace(self.rate / 2, loss)
-        return Pace(self.rate * (1.3 if may_rise and self.gains >= 3 else 1), loss, self.gains + 1)
+    def on_plateau(self, loss: float) -> "Pace":
+        """Halve the rate when the loss has not fallen."""
+        return Pace(self.rate, loss, self.gains + 1) if loss < self.loss else Pace(self.rate / 2, loss)
+
+    def against_noise(self, loss: float, noise: float, epochs: int) -> "Pace":
+        """Keep the noise in the loss in proportion to what the last stretch gained.
+
+        An easy problem ends soonest with little noise. One that has lasted is hard, and needs a high
+        rate more, so it is allowed ever more noise, which the closing epochs then take away.
+        """
+        gain, noise = self.loss - loss, noise * min(1.0, 20 / epochs) ** 3
+        if gain <= 2 * noise or gain <= 0:
+            return Pace(self.rate * 0.6, loss)
+        return Pace(self.rate * (1.5 if gain > 10 * noise else 1), loss, self.gains + 1)

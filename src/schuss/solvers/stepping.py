@@ -1,6 +1,9 @@
 """Epochs of an update rule: the sweep kernel over a Source's blocks, or one update from all rows."""
 
 import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,6 +23,8 @@ from schuss.penalties import Penalty
 from schuss.rules import SGD, Rule
 
 _TILE = 256
+_LEAD_BYTES = 1 << 20
+_EACH_ONCE = np.empty(0, np.uint32)
 # (centre, scale, size) for a rule that runs on the features as they are; see `kernels.sweeps`.
 RAW_UNITS = (0.0, 1.0, 1.0)
 
@@ -63,6 +68,22 @@ class Sweeper:
             else (self.seed * 0x9E3779B1 + block.first_row * 0x85EBCA77C2B) % 2**61 + epoch
         )
 
+    def roster(self, block: Block) -> tuple[Array, Array]:
+        """The rows that an epoch visits, or none for each row once, and each row's weight at a visit.
+
+        At a rate that Schuss chose, a row of several times the mean weight is visited that many times,
+        with a share of its weight. Otherwise a few heavy rows would set the noise, and so the rate.
+        """
+        weight = kernel_view(block)[1][1]
+        if self.units is RAW_UNITS or self.seed is None or not weight.size or self.batch >= block.rows:
+            return _EACH_ONCE, weight
+        known = block.cache.get("roster")
+        if not known or known[0] != self.mean_weight:
+            counts = np.maximum(1, (weight / max(self.mean_weight, weight.mean())).astype(np.intp))
+            rows = np.repeat(np.arange(block.rows, dtype=np.uint32), counts)
+            known = block.cache["roster"] = self.mean_weight, rows, weight / counts
+        return known[1:]
+
     def cost(self, block: Block, outputs: int) -> float:
         """The cost of an epoch."""
         whole = not (block.sparse and (self._plain or self.rule.lazy))
@@ -88,48 +109,79 @@ class Sweeper:
         touched[: len(always)], visits[always] = always, sweeps.ALWAYS
         return touched, visits, len(always), exact and not self.penalty.absent
 
+    def _one_decay(self, batch: int, rate: float) -> bool:
+        """Whether this is plain SGD whose penalty can be kept in one number."""
+        l2 = self.penalty.l2
+        bare = self._plain and self.units is RAW_UNITS and not (self.rule.lazy or self.penalty.has_l1)
+        return bare and batch <= _TILE and isinstance(l2, float) and rate * l2 < 0.5
+
     def sweep(self, rates: Array, snapshots: Array, block: Block, position: Position) -> Position:
         """An epoch over this block at each rate. `snapshots`, unless empty, gets their coefficients."""
         outputs, width = position.theta.shape
         W, slots, updates = np.zeros((outputs, padded(width))), position.slots.copy(), position.updates
         W[:, :width] = position.theta
-        (X, rows), batch, fastest = kernel_view(block), min(self.batch, block.rows), float(rates.max())
-        l2, l1 = self.penalty.l2, self.penalty.l1
-        one_decay = self._plain and self.units is RAW_UNITS and not (self.rule.lazy or self.penalty.has_l1)
-        one_decay = one_decay and batch <= _TILE and isinstance(l2, float) and fastest * l2 < 0.5
+        (X, (y, _, offset)), (roster, weight) = kernel_view(block), self.roster(block)
+        length, batch, fastest = len(roster) or block.rows, min(self.batch, block.rows), float(rates.max())
+        one_decay = self._one_decay(batch, fastest)
         lazy = None if one_decay else self._laziness(block, fastest, updates)
-        G, tile = np.zeros(W.shape), padded(min(batch, _TILE))
+        G, tile, progress = np.zeros(W.shape), padded(min(batch, _TILE)), np.zeros(1, np.int64)
         scratch = np.empty((outputs, tile)), work_lines(tile), True if outputs > 1 else None
 
         def run(order: Array, seed: int, start: int, stop: int, epochs: slice) -> int:
             return sweeps.sweep(
-                self.loss, None if one_decay else self.rule, X, rows, order, seed, start, stop, batch, updates,
-                rates[epochs], self.mean_weight, W, slots, G, (l2, l1), self.units, self.fit_intercept, lazy,
-                snapshots[epochs], *scratch,
+                self.loss, None if one_decay else self.rule, X, (y, weight, offset), order, seed, roster,
+                start, stop, None if self.batch == 1 < block.rows else batch, updates, rates[epochs],
+                self.mean_weight, W, slots, G, (self.penalty.l2, self.penalty.l1), self.units,
+                self.fit_intercept, lazy, snapshots[epochs], progress, *scratch,
             )  # fmt: skip
 
         cost, seed = self.cost(block, outputs), self.seed_for(position.epochs, block)
-        limited = self.last_update < updates + len(rates) * math.ceil(block.rows / batch)
+        limited = self.last_update < updates + len(rates) * math.ceil(length / batch)
         if parts_for(cost / 10) == 1 and cost * len(rates) < LONGEST_CALL and not limited:
-            updates = run(_order(block.rows, -1), seed, 0, block.rows, slice(None))
+            updates = run(_order(length, -1, roster), seed, 0, length, slice(None))
         else:
-            stride = batch * max(1, int(block.rows / batch * min(1, LONGEST_CALL / cost)))
-            coming = Task(_order, block.rows, seed, offer=False)
+            stride = batch * max(1, int(length / batch * min(1, LONGEST_CALL / cost)))
+            coming = Task(_order, length, seed, roster, offer=False)
             for epoch in range(len(rates)):
                 order = coming.result()
                 if seed >= 0 and epoch + 1 < len(rates):
-                    coming = Task(_order, block.rows, seed + epoch + 1)
-                stop = int(min(block.rows, (self.last_update - updates) * batch))
-                for start in range(0, stop, stride):
-                    updates = run(order, -1, start, min(stop, start + stride), slice(epoch, epoch + 1))
+                    coming = Task(_order, length, seed + epoch + 1, roster)
+                stop = int(min(length, (self.last_update - updates) * batch))
+                with _scouted(block, order[:stop], batch, progress):
+                    for start in range(0, stop, stride):
+                        updates = run(order, -1, start, min(stop, start + stride), slice(epoch, epoch + 1))
         return Position(W[:, :width].copy(), slots, updates, position.epochs)
 
 
-def _order(rows: int, seed: int) -> Array:
-    order = np.arange(rows, dtype=np.uint32)
+def _order(length: int, seed: int, roster: Array) -> Array:
+    order = np.arange(length, dtype=np.uint32)
     if seed >= 0:
-        sweeps.shuffle(order, seed)
+        sweeps.shuffle(order, seed, roster)
     return order
+
+
+@contextmanager
+def _scouted(block: Block, order: Array, batch: int, progress: Array) -> Iterator[None]:
+    """Have an idle thread fetch rows ahead of a sweep, if they are wide and too many for the caches.
+
+    That helps only where the two cores share a cache, so epochs are timed with and without it.
+    """
+    X = block.X
+    wide = not block.sparse and X.flags.c_contiguous and X.strides[0] >= 1024 and X.nbytes > 16 * _LEAD_BYTES
+    if not wide or batch * X.strides[0] > 2 * _LEAD_BYTES or parts_for(X.size) == 1:
+        yield
+        return
+    seconds = block.cache.setdefault("epoch seconds", [0.0, 0.0])
+    scouting, began = seconds[True] < seconds[False], time.perf_counter()
+    progress[0], lead = 0, max(2 * batch, _LEAD_BYTES // X.strides[0])
+    scratch = np.zeros((1, X.shape[1])), np.zeros((1, 8))
+    scout = Task(sweeps.scout, X, order, progress, lead, *scratch) if scouting else None
+    try:
+        yield
+    finally:
+        progress[0], seconds[scouting] = len(order), time.perf_counter() - began
+        if scout:
+            scout.result()
 
 
 class Stepper:
@@ -144,7 +196,8 @@ class Stepper:
         self._point: Point | None = None
         shuffling = sweeper.seed is not None and not self._by_passes
         self._source = source.mixed(sweeper.seed or 0) if shuffling else source
-        self.updates_per_epoch = math.ceil(source.rows / sweeper.batch)
+        roster = sweeper.roster(source.whole)[0] if source.whole else ()
+        self.updates_per_epoch = math.ceil((len(roster) or source.rows) / sweeper.batch)
 
     def most_epochs(self) -> int:
         """How many epochs to run in one go: enough to share a pass for their losses, and no more."""
@@ -153,34 +206,44 @@ class Stepper:
         cost = self.sweeper.cost(self._source.whole, self.objective.outputs)
         return int(max(1, min(512 // self.objective.outputs, 4e9 // cost, 2_000_000 // self.objective.size)))
 
-    def run(self, position: Position, rates: Array) -> tuple[Position, Array, Array, Array]:
-        """The position after an epoch at each rate, and each epoch's coefficients, values and errors."""
-        thetas = np.empty((len(rates), *position.theta.shape))
+    def run(
+        self, position: Position, rates: Array, from_start: bool = False
+    ) -> tuple[Position, Array, Array, Array]:
+        """The position after an epoch at each rate, and each epoch's coefficients, values and errors.
+
+        With `from_start`, the last three begin with the given position's, which takes no pass of its own.
+        """
+        thetas, kept = np.empty((len(rates) + 1, *position.theta.shape)), slice(1 - from_start, None)
+        thetas[0] = position.theta
         if self._by_passes:
-            measured = np.empty((2, len(rates), len(position.theta)))
-            for epoch, rate in enumerate(rates):
+            points = [self._point_at(position)]
+            for epoch, rate in enumerate(rates, 1):
                 position = self._update(position, float(rate))
-                self._point = point = self.objective.evaluate(position.theta)
-                thetas[epoch], measured[:, epoch] = position.theta, (point.values, point.errors)
-            return position, thetas, *measured
+                thetas[epoch] = position.theta
+                points.append(self._point_at(position))
+            measured = np.array([(point.values, point.errors) for point in points[kept]])
+            return position, thetas[kept], measured[:, 0], measured[:, 1]
         if self._source.whole is not None:
-            position = self.sweeper.sweep(rates, thetas, self._source.whole, position)
+            position = self.sweeper.sweep(rates, thetas[1:], self._source.whole, position)
             position = replace(position, epochs=position.epochs + len(rates))
         else:
             for epoch in range(len(rates)):
                 step = partial(self.sweeper.sweep, rates[epoch : epoch + 1], thetas[:0])
                 seed = None if self.sweeper.seed is None else self.sweeper.seed + position.epochs
                 position = replace(self._source.fold(step, position, seed), epochs=position.epochs + 1)
-                thetas[epoch] = position.theta
-        return position, thetas, *self.objective.measure(thetas)
+                thetas[epoch + 1] = position.theta
+        return position, thetas[kept], *self.objective.measure(thetas[kept])
+
+    def _point_at(self, position: Position) -> Point:
+        if self._point is None or self._point.theta is not position.theta:
+            self._point = self.objective.evaluate(position.theta)
+        return self._point
 
     def _update(self, position: Position, rate: float) -> Position:
-        point, sweeper = self._point, self.sweeper
-        if point is None or point.theta is not position.theta:
-            point = self.objective.evaluate(position.theta)
-        theta, slots, gradient = position.theta.copy(), position.slots.copy(), point.gradient.copy()
+        sweeper, gradient = self.sweeper, self._point_at(position).gradient.copy()
+        theta, slots, updates = position.theta.copy(), position.slots.copy(), position.updates + 1
         penalty = 0.0, sweeper.penalty.l1  # the gradient has the L2 term already
         sweeps.update(
-            sweeper.rule, position.updates + 1, rate, theta, slots, gradient, penalty, sweeper.units, sweeper.fit_intercept
-        )  # fmt: skip
-        return Position(theta, slots, position.updates + 1, position.epochs + 1)
+            sweeper.rule, updates, rate, theta, slots, gradient, penalty, sweeper.units, sweeper.fit_intercept
+        )
+        return Position(theta, slots, updates, position.epochs + 1)
