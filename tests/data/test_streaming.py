@@ -7,6 +7,8 @@ import tempfile
 import numpy as np
 import psutil
 import pytest
+import scipy.sparse as sp
+from sklearn.datasets import dump_svmlight_file
 
 import schuss
 from schuss.data.files.delimited import TextFile
@@ -109,6 +111,24 @@ def test_a_file_that_changes_is_an_error_and_the_old_model_stays(path):
     with pytest.raises(ValueError, match="changed while it was in use"):
         model.set_params(schedule=append).fit(schuss.scan(path, "lapsed"))
     assert model.coef_ is before
+
+
+def test_a_negative_count_is_named_with_its_line(write):
+    path = write("x,y\n1,\n" + "1,2\n" * 900 + "3,-1\n4,5\n")
+    with pytest.raises(ValueError, match=r"negative \(-1\) at line 903 of .*table\.csv"):
+        schuss.PoissonRegression().fit(schuss.scan(path, "y", memory=TINY))
+
+
+@pytest.mark.parametrize("penalty", [{"l2": 1e-3}, {"l1": 1e-3}])
+def test_sparse_rows_stream_in_joined_blocks(encoded, tmp_path, penalty):
+    X = sp.csr_matrix(sp.random_array((6000, 400), density=0.02, random_state=0).toarray().round(3))
+    y = np.random.default_rng(0).poisson(np.exp(X[:, :40].sum(axis=1).A1))
+    dump_svmlight_file(X, y, str(tmp_path / "t.svm"))
+    rows = schuss.scan(tmp_path / "t.svm", memory="800kB")
+    source = encoded(rows).source
+    assert isinstance(source, StreamedSource) and 1 < source.sum(lambda block: 1) < 10
+    expected, model = (schuss.PoissonRegression(tol=1e-12, **penalty) for _ in range(2))
+    np.testing.assert_allclose(model.fit(rows).coef_, expected.fit(X, y).coef_, atol=1e-5)
 
 
 def test_the_fingerprint_follows_content_and_settings(path, write):

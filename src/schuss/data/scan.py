@@ -179,7 +179,15 @@ class Scan(Scanned):
                 )
             dataset = self._opened[2]
         self.notes = list(dataset.notes)
-        yield replace(dataset, schema=schema or dataset.schema)
+        try:
+            yield replace(dataset, schema=schema or dataset.schema)
+        except ValueError as error:  # a loss sees only blocks, and cannot know a row's line
+            reason, negative, _ = str(error).partition("y is negative")
+            if not (negative and table.target.least < 0):
+                raise
+            raise ValueError(
+                f"{reason}the target is negative ({table.target.least:g}) at {table.target.least_at()}."
+            ) from None
         self._tables.check_unchanged()
 
     def map_chunks(self, schema: Schema, work: Callable[[Matrix, Array | None], Any]) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from schuss.data.blocks import Block, concatenate
-from schuss.data.large.parts import Encode, Parts, changed, deal, dealing_plan, gather, sizes_of
+from schuss.data.large.parts import Encode, Parts, bytes_of, changed, deal, dealing_plan, gather, sizes_of
 from schuss.data.sources import Source, add, visiting_order
 
 try:
@@ -144,7 +144,7 @@ class _Blocks(list[Block]):
     remarks: Any = None
 
     def __sizeof__(self) -> int:  # Dask moves the smaller of two inputs, and must not take these for small
-        return sum(12 * block.entries if block.sparse else block.X.nbytes for block in self)
+        return sum(map(bytes_of, self))
 
 
 def _encoded(changes: Sequence[Callable[[Any], Any]], encode: Any, partition: list[Any]) -> _Blocks:

@@ -71,6 +71,11 @@ def sizes_of(block: Block) -> tuple[int, int, list[tuple[int, bool, int]]]:
     return block.rows, block.entries, [(block.X.shape[1], block.sparse, len(block.y))]
 
 
+def bytes_of(block: Block) -> int:
+    """About how much memory a block takes."""
+    return int(block.y.nbytes + (12 * block.entries if block.sparse else block.X.nbytes))
+
+
 def deal(block: Block, hands: int, seed: Sequence[int]) -> list[Block]:
     """A block's rows in equal random shares."""
     random = np.random.default_rng(seed)
@@ -140,22 +145,43 @@ class LocalParts(Parts):
 
     def source(self, encode: Encode, block_bytes: int) -> tuple[Source, Any]:
         if self.store.bytes + block_bytes > self.store.room:
-            sizes, remarks = self.sum(partial(_measured, encode))
-            return StreamedSource(self.map(lambda item: encode(item, to_keep=False)[0]), sizes), remarks
+            return self._streamed(partial(encode, to_keep=False))
         blocks, remarks = zip(*self.results(encode), strict=True)
         size = self.store.bytes + block_bytes
-        # Each sparse block costs a whole vector of coefficients in every pass, however few its rows.
         joined = size < self.store.room // 2 and (size < _JOINED_BYTES or blocks[0].sparse)
         return MemorySource([concatenate(blocks)] if joined else blocks), reduce(add, remarks)
 
+    def _streamed(self, encode: Encode) -> tuple[Source, Any]:
+        """Dense blocks are encoded anew at each visit, which costs no more than to spill their dummies.
 
-def _measured(encode: Encode, item: Any) -> tuple[Any, Any]:
-    block, remarks = encode(item, to_keep=False)
-    return sizes_of(block), remarks
+        Sparse ones are spilled, and joined first: each costs a whole vector of coefficients in every pass.
+        """
+        store, totals = Store(self.store.room, self.store.bytes), []
+
+        def sparse_blocks() -> Iterator[Block]:
+            for block, remarks in self.results(encode):
+                totals.append((sizes_of(block), remarks))
+                yield from [block] * block.sparse
+
+        runs = _in_runs(sparse_blocks(), min(store.room // (self.threads + 2), _JOINED_BYTES))
+        kept = [(store.keep(block), block.first_row) for block in runs]
+        blocks = LocalParts(kept, store, self.threads) if kept else self.map(lambda item: encode(item)[0])
+        sizes, remarks = reduce(add, totals)
+        return StreamedSource(blocks, sizes), remarks
+
+
+def _in_runs(blocks: Iterator[Block], size: int) -> Iterator[Block]:
+    """The blocks joined into ones of about this many bytes."""
+    for first in blocks:
+        run, taken = [first], bytes_of(first)
+        while taken < size and (block := next(blocks, None)):
+            run.append(block)
+            taken += bytes_of(block)
+        yield replace(concatenate(run), first_row=first.first_row)
 
 
 class StreamedSource(Source):
-    """Blocks that are read and encoded at each visit, on other threads while the last one is worked on."""
+    """Blocks that are read at each visit, on other threads while the last one is worked on."""
 
     visit_cost = 3.0
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -83,11 +84,11 @@ class Chunk:
 
     def place(self, row: int) -> str:
         """Where the user finds this row."""
-        return self.origin(self.row_read(row))
+        return self.later_place(row)()
 
-    def row_read(self, row: int) -> int:
-        """This row's number among those that were read."""
-        return int(row if self.picked is None else self.picked[row])
+    def later_place(self, row: int) -> Callable[[], str]:
+        """The same, for a message that may never be shown: to find a line, the file is read again."""
+        return partial(self.origin, int(row if self.picked is None else self.picked[row]))
 
     def starting_at(self, first_row: int) -> "Chunk":
         """The same chunk, once its place among all rows is known."""

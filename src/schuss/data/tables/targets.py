@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ class Target:
     total: float = 0.0
     nonzero: int = 0
     last: tuple[float, Callable[[], str]] | None = None  # the last row's value and place, if it has a gap
+    least_at: Callable[[], str] = str
     loose: bool = False  # spellings of one label are joined
 
     def __add__(self, other: "Target") -> "Target":
@@ -50,6 +50,7 @@ class Target:
             self.total + other.total,
             self.nonzero + other.nonzero,
             other.last if other.rows else self.last,
+            other.least_at if other.least < self.least else self.least_at,
         )
 
     def refuse_totals(self) -> None:
@@ -122,7 +123,8 @@ def look_at_target(chunk: Chunk) -> Target:
         with np.errstate(over="ignore", invalid="ignore"):
             look.total, look.nonzero = float(np.nansum(values)), int(np.count_nonzero(np.abs(values) > 0))
         if any(column.take(np.array([row])).missing()[0] for column in chunk.columns.values()):
-            look.last = float(values[row]), partial(chunk.origin, chunk.row_read(row))
+            look.last = float(values[row]), chunk.later_place(row)
+        look.least_at = chunk.later_place(int((values == look.least).argmax()))
     return look
 
 
