@@ -134,10 +134,12 @@ def _bowl(variables: int) -> tuple[Any, Any, Any]:
 def minima() -> Iterator[Pair]:
     """Adam on a quadratic, whose gradient costs so little that the optimiser's own time shows."""
     loops = {"NumPy loop": _numpy_adam} | ({"PyTorch, fused": _torch_adam} if find_spec("torch") else {})
-    for variables, steps in ((2, 200), (200_000, 100)):
+    for variables, steps in ((2, 1000), (200_000, 100)):
         problem = *_bowl(variables), steps
         peers = {name: partial(loop, *problem) for name, loop in loops.items()}
-        yield Pair(f"minimize, {steps} steps of {variables:,} variables", partial(_own_adam, *problem), peers)
+        yield Pair(
+            f"minimize, {steps:,} steps of {variables:,} variables", partial(_own_adam, *problem), peers
+        )
 
 
 def _demo() -> None:

@@ -20,6 +20,7 @@ from schuss.solvers.stepping import RAW_UNITS, Position
 # SciPy's results number their endings, with 0 for success and 99 for a callback's stop.
 _STATUS = {"converged": 0, "max_steps": 1, "oscillating": 2, "diverged": 3, "stopped": 99}
 _JUDGED_STEPS = 40
+_LONGEST_DOT = 8192  # for a longer one BLAS wakes its threads, which stalls on a busy machine
 
 
 def minimize(
@@ -161,10 +162,10 @@ def _stepper(rule: Rule, start: Array) -> Callable[[int, float, Array], Array]:
 
 
 def _length(gradient: Array) -> float:
-    if gradient.size < 10_000:
+    if gradient.size <= _LONGEST_DOT:
         return math.sqrt(np.vdot(gradient, gradient))
-    flat = gradient.ravel()  # BLAS would wake its threads for this, which stalls on a busy machine
-    return math.sqrt(np.einsum("i,i", flat, flat))
+    flat, starts = gradient.ravel(), range(0, gradient.size, _LONGEST_DOT)
+    return math.hypot(*(_length(flat[start : start + _LONGEST_DOT]) for start in starts))
 
 
 def _factors(schedule: Any, steps: int) -> Iterator[float]:

@@ -52,8 +52,10 @@ def test_x_keeps_its_shape_and_the_start_is_left_alone(jac):
 
 
 def test_many_variables_keep_no_path():
-    found = minimize(bowl, np.ones(50_000), jac=bowl_slope, optimizer="gd", learning_rate=0.25, max_steps=2)
-    assert found.path is None and set(found.x) == {0.25}
+    start = np.arange(300_003.0).reshape(-1, 3)
+    found = minimize(bowl, start, jac=bowl_slope, optimizer="gd", learning_rate=0.25, max_steps=2)
+    assert found.path is None and np.array_equal(found.x, start / 4)
+    assert f"length is {np.linalg.norm(start) / 2:.2g}" in found.message
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,8 @@ def set_scale(ax: Axes, which: str, scale: str, limits: tuple[float, float] | No
 
 def set_log_from_zero(ax: Axes, least: float, most: float) -> None:
     """A logarithmic x axis that also has a place for zero, just left of the `least` value above it."""
-    ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
+    least = 10 ** np.floor(np.log10(least))
+    ax.set_xscale("symlog", linthresh=least, linscale=0.5)
     ax.xaxis.set_major_formatter(_tick_texts(least, most))
     ax.set_xlim(left=0)
 
@@ -82,7 +83,7 @@ def _tick_texts(low: float, high: float) -> FuncFormatter:
     """Plain numbers, or powers of ten where those would be long."""
 
     def text(value: float, _: Any) -> str:
-        if not value or (low > 1e-5 and high < 1e6):
+        if not value or (low >= 1e-4 and high < 1e6):
             return f"{value:g}"
         digit, power = f"{value:.0e}".split("e")
         return f"{digit}·10".removeprefix("1·") + str(int(power)).translate(_RAISED)

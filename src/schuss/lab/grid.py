@@ -77,7 +77,7 @@ def with_settings(model: LinearModel, **settings: Any) -> LinearModel:
 
 def exact_twin(model: LinearModel) -> LinearModel:
     """A copy that finds the optimum of the model's objective."""
-    return with_settings(model, optimizer="auto", tol=1e-10, max_epochs=1000, warm_start=False, verbose=False)
+    return with_settings(model, optimizer="auto", tol=1e-10, max_epochs=None, warm_start=False, verbose=False)
 
 
 def loss_of(model: LinearModel) -> tuple[Any, ...]:

@@ -91,8 +91,8 @@ def _draw(
     if yscale == "log":
         shown = shown[shown > depth * shown.max()] if shown.max() > 0 else np.ones(1)
     low, high = padded(shown, log=yscale == "log")
-    # Far values, and zero on a log axis, are pulled in to where they can still be drawn.
-    reach = (low / 1e3, high * 1e3) if yscale == "log" else padded([low, high], 100)
+    # Far values are pulled in to just outside the axes, so that a line leaves them at about its true time.
+    reach = padded([low, high], 0.02, log=yscale == "log")
     ax, drawn = axes_for(ax, x, name), []
     for trace, time, value in zip(traces, times, values, strict=True):
         time, value = time[first:], value[first:]
