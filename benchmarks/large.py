@@ -275,7 +275,7 @@ def cluster(_: Path) -> None:
         return float(np.logaddexp(0, (1 - 2 * held_y) * scores).mean())
 
     with two_workers():
-        for rows, partitions in ((4_000_000, 8), (4_000_000, 64)):
+        for rows, partitions in ((4_000_000, 8), (1_000_000, 32)):
             X, y = on_workers(rows, partitions)
             ladders = [
                 [
@@ -283,7 +283,7 @@ def cluster(_: Path) -> None:
                     for steps in efforts
                     for peer in [LogisticRegression(solver=solver, C=1e9, max_iter=steps)]
                 ]
-                for solver, efforts in (("lbfgs", (2, 3, 4, 6, 10)), ("newton", (1, 2, 3)), ("admm", (1, 3)))
+                for solver, efforts in (("lbfgs", (4, 6, 10)), ("newton", (1, 2, 3)), ("admm", (1, 3)))
             ]
             name = f"{rows:,} × 20 in {partitions} partitions"
             race(name, partial(schuss.LogisticRegression().fit, X, y), loss, ladders)

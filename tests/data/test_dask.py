@@ -1,11 +1,11 @@
 """Dask collections, alone and on a real cluster of worker processes."""
 
 import functools
+import io
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import psutil
 import pytest
 import scipy.sparse as sp
@@ -123,6 +123,22 @@ def test_a_worker_names_the_bad_line(client, write, small_chunks):
         schuss.LinearRegression().fit(schuss.scan(path, "y", scheduler=client))
 
 
+def test_what_workers_cannot_open_is_refused(client):
+    with pytest.raises(ValueError, match="cannot read the input"):
+        schuss.LinearRegression().fit(schuss.scan(io.BytesIO(b"x,y\n1,2\n"), "y", scheduler=client))
+
+
+def test_a_shuffled_frame_gives_the_same_summary(anywhere, policies, expected):
+    table = dd.from_pandas(policies, npartitions=4).shuffle("premium")
+    X = table.drop(columns="lapsed")
+    assert_same(model := exact().fit(X, table.lapsed), expected)
+    found, wanted = (
+        [row["std_error"] for row in summary.to_dict()["coefficients"]]
+        for summary in (model.summary(X, table.lapsed), expected.summary(policies, policies.lapsed))
+    )
+    np.testing.assert_allclose(found, wanted, rtol=1e-5)
+
+
 def test_minibatch_rules_mix_sorted_partitions(client, policies, expected, monkeypatch):
     monkeypatch.setattr(clusters, "_BRANCHES", 3)
     table = uneven(policies)
@@ -136,7 +152,7 @@ def test_minibatch_rules_mix_sorted_partitions(client, policies, expected, monke
     "settings", [{}, {"optimizer": "sgd", "max_epochs": 3, "tol": None}], ids=["auto", "sgd"]
 )
 def test_killing_a_worker_changes_no_bit(client, policies, monkeypatch, settings):
-    table = dd.from_pandas(pd.DataFrame(policies), npartitions=6)
+    table = dd.from_pandas(policies, npartitions=6)
     X, model = table.drop(columns="lapsed"), schuss.LogisticRegression(**settings)
     undisturbed = model.fit(X, table.lapsed).coef_
     visits, visit, killed = [], ClusterSource.sum, []

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from schuss.data.files.cells import Cells
-from schuss.data.files.formats import File, Findings, Job, Request
+from schuss.data.files.formats import Findings, Job, Request, StoredFile
 from schuss.data.files.layout import Layout, find_layout
 from schuss.data.files.records import WHITESPACE, Dialect
 from schuss.data.files.streams import Input, Piece, Span, cut, spans, squeeze
@@ -45,13 +45,13 @@ class _Lines:
         return self.source.place(self.offset + next(islice(records, row, None), (0,))[0])
 
 
-class TextFile(File):
+class TextFile(StoredFile):
     """A table of delimited text."""
 
     def __init__(
         self, source: Input, head: bytes, separator: str | None, header: bool, known: Collection[str]
     ) -> None:
-        self.source, self.name, self.size = source, source.name, source.stamp[0]
+        super().__init__(source)
         layout = find_layout(head, separator, header, known)
         if layout is None:
             raise ValueError(f"{self.name} is empty.")

@@ -61,6 +61,7 @@ class File(ABC):
     """A table in one file."""
 
     name: str
+    path: str | None = None  # where other processes can read it
     names: list[str]  # of its columns
     size: int
     notes: Sequence[str] = ()
@@ -75,15 +76,22 @@ class File(ABC):
         """The work of reading a span, or the whole file."""
 
 
+class StoredFile(File):
+    """A table that is read from bytes."""
+
+    def __init__(self, source: Input) -> None:
+        self.source, self.name, self.path, self.size = source, source.name, source.path, source.stamp[0]
+
+
 def _row_of(name: str, first_row: int, row: int) -> str:
     return f"row {first_row + row} of {name}"
 
 
-class ParquetFile(File):
+class ParquetFile(StoredFile):
     """A Parquet file, whose spans are runs of row groups."""
 
     def __init__(self, source: Input) -> None:
-        self.source, self.name, self.size = source, source.name, source.stamp[0]
+        super().__init__(source)
         with self._open() as file:
             schema, metadata = file.schema_arrow, file.metadata
             self._group_rows = [

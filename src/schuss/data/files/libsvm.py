@@ -13,7 +13,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from schuss.aliases import Array
-from schuss.data.files.formats import File, Findings, Job, Request
+from schuss.data.files.formats import Findings, Job, Request, StoredFile
 from schuss.data.files.streams import Input, Piece, Span, cut, end_of_lines, spans, squeeze
 from schuss.data.notes import quoted
 from schuss.data.tables.chunks import Chunk, Numbers, floats
@@ -48,11 +48,12 @@ class _Lines:
         return self.source.place(self.offset + next((found.start() for found in islice(rows, row, None)), 0))
 
 
-class LibsvmFile(File):
+class LibsvmFile(StoredFile):
     """Its chunks hold a CSR matrix whose column numbers are the file's indices."""
 
     def __init__(self, source: Input, head: bytes) -> None:
-        self.source, self.name, self.size, self.names = source, source.name, source.stamp[0], [LABEL]
+        super().__init__(source)
+        self.names = [LABEL]
         self._start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
 
     def spans(self, size: int) -> list[Any]:

@@ -1,5 +1,6 @@
 """Files, parsed once into chunks with typed columns."""
 
+import os
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -130,6 +131,11 @@ class Reader:
             return self._read_here(requests, roles)
         from schuss.data.large.cluster import ClusterParts
 
+        if local := [file.name for file in self.files if file.path is None]:
+            raise ValueError(
+                f"A cluster's workers read text and Parquet files by path, and cannot read {local[0]}. "
+                "Save it as CSV, or leave out the scheduler."
+            )
         total = sum(file.size for file in self.files)
         size = min(
             256 << 20, max(requests[0].cells * 8, total // (4 * max(1, sum(self.client.nthreads().values()))))
@@ -173,4 +179,8 @@ class Reader:
 
 
 def _read_span(file: File, request: Request, roles: Roles, span: Any) -> list[Chunk]:
+    if not os.path.exists(str(file.path)):
+        raise FileNotFoundError(
+            f"A worker finds no file at {file.path}. All workers must see it at that path."
+        )
     return [roles.assign(job()) for job, _ in file.jobs(request, span)]

@@ -56,15 +56,13 @@ class Input:
 
     name: str
     path: str | None = None
-    content: TemporaryBytes | bytes | None = None
+    content: TemporaryBytes | None = None
     encoding: str | None = None
     stamp: tuple[int, int] = (0, 0)  # size and time of change
 
     def raw(self) -> Any:
         """The bytes as they are stored."""
-        if isinstance(self.content, TemporaryBytes):
-            return self.content.reader()
-        return io.BytesIO(self.content or b"") if self.path is None else open(self.path, "rb")
+        return self.content.reader() if self.content else open(str(self.path), "rb")
 
     def start(self, size: int) -> bytes:
         """The first stored bytes."""

@@ -144,7 +144,8 @@ def _lengths(X: Any, partitions: list[Any]) -> tuple[int, ...]:
 def _cut(name: str, values: Any, lengths: tuple[int, ...]) -> list[Any]:
     """The values in runs of these lengths."""
     if hasattr(values, "divisions"):
-        values = values.to_dask_array(lengths=True)
+        plain = values.ndim == 2 or isinstance(values.dtype, np.dtype)
+        values = (values if plain else values.astype(object)).to_dask_array(lengths=True)
     elif not is_dask(values):
         values = np.asarray(values)
     elif np.isnan(values.shape[0]):
