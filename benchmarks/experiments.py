@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.datasets import make_blobs, make_classification
+from sklearn.datasets import load_digits, make_blobs, make_classification
 from sklearn.model_selection import GridSearchCV
 
 import schuss
@@ -73,14 +73,17 @@ def _peer_path(X: Any, y: Any, strengths: Any, solver: str) -> float:
 def paths() -> Iterator[Pair]:
     """20 values of l2 with 5 folds. The loss is the least held-out one."""
     strengths = np.geomspace(1, 1e-5, 20)
-    for rows, columns in ((500, 20), (20_000, 50), (5000, 300)):
-        X, y = _classes(rows, columns)
+    problems = [_classes(*size) for size in ((500, 20), (20_000, 50), (5000, 300))]
+    pixels, digits = load_digits(return_X_y=True)
+    for X, y in (*problems, (pixels / 16, digits)):
         ours = partial(_own_search, schuss.LogisticRegression(), X, y, l2=strengths)
+        solvers = ("lbfgs", "newton-cholesky" if y.max() == 1 else "newton-cg")
         peers = {
             f"LogisticRegressionCV, {solver}": partial(_peer_path, X, y, strengths, solver)
-            for solver in ("lbfgs", "newton-cholesky")
+            for solver in solvers
         }
-        yield Pair(f"l2 path, {rows:,} × {columns}", ours, peers, blas_threads=(1,))
+        name = f"l2 path, {len(X):,} × {X.shape[1]}, {y.max() + 1} classes"
+        yield Pair(name, ours, peers, blas_threads=(1,))
 
 
 def _peer_search(X: Any, y: Any, rates: list[float]) -> float:
