@@ -28,6 +28,9 @@ class _Stack:
     def __len__(self) -> int:
         return self._length
 
+    def __eq__(self, other: object) -> bool:
+        return np.array_equal(self, np.asarray(other), equal_nan=True)
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return np.concatenate(self._parts or [np.empty(0)], dtype=dtype)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from schuss.rules import Adam, Rule, as_rule
+from schuss.rules import Rule, as_rule
 from schuss.schedules import check_schedule
 
 _WHOLE = (int, Integral)  # the plain type first, since it is far quicker to test
@@ -47,7 +47,7 @@ def check_parameters(model: Any) -> None:
 
 def rule_for(optimizer: Any) -> Rule:
     """The rule that steps through chunks: `"auto"` cannot, and hands them to Adam."""
-    return Adam() if is_auto(optimizer) else as_rule(optimizer)
+    return as_rule("adam" if is_auto(optimizer) else optimizer)
 
 
 def seed_from(random_state: Any) -> int:

@@ -155,13 +155,18 @@ class Adam(Rule):
         return m * constants[0], 1 / (np.sqrt(v * constants[1]) + self.epsilon), (m, v)
 
 
+_OWN = {name: kind() for name, kind in Rule.kinds().items()}
+
+
 def as_rule(optimizer: object) -> Rule:
     """The rule itself, or the one with this name and its default settings."""
     if isinstance(optimizer, Rule):
         return optimizer
-    kinds = Rule.kinds()
-    if isinstance(optimizer, str) and optimizer.lower() in kinds:
-        return kinds[optimizer.lower()]()
+    name = optimizer.lower() if isinstance(optimizer, str) else ""
+    if name in _OWN:
+        return _OWN[name]
+    if name in (kinds := Rule.kinds()):
+        return kinds[name]()
     raise ValueError(
         f"Unknown optimizer {optimizer!r}. Choose 'auto', {', '.join(map(repr, kinds))}, "
         "or a rule object such as schuss.Adam(beta1=0.8)."

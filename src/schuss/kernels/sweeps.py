@@ -12,6 +12,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from schuss.aliases import Array
+from schuss.elementary import choose, exp, log1p
 from schuss.kernels.bridge import by_type, helper, kernel
 from schuss.kernels.emit import Memory, Value, constant
 from schuss.kernels.products import prefetch
@@ -110,18 +111,15 @@ def update(
 
 
 @helper
-def _catch_up(W: Array, j: int, missed: int, rate: float, penalty: Any, units: Any) -> None:
-    """Apply the penalty of `missed` plain steps at once. Each maps |w| to a · |w| − c, down to zero."""
+def _catch_up(W: Array, j: int, missed: float, rate: float, penalty: Any, units: Any) -> None:
+    """Apply the penalty of `missed` plain steps at once. Each maps |w| to (1 − a) · |w| − c, down to zero."""
     length = rate * at(units[1], j) * at(units[1], j)
-    a, c, factor, loss = 1 - length * at(penalty[0], j), length * at(penalty[1], j), 1.0, 0.0
-    if a == 1:
-        loss, missed = c * missed, 0
-    while missed:
-        if missed & 1:
-            factor, loss = factor * a, loss * a + c
-        a, c, missed = a * a, c * a + c, missed >> 1
+    a, c = length * at(penalty[0], j), length * at(penalty[1], j)
+    factor = exp(missed * log1p(-a))
+    # The sum of (1 − a)ⁱ for i below `missed`; where the quotient would lose its digits, from a series.
+    steps = choose(missed * a < 1e-5, missed * (1 - (missed - 1) * a / 2), (1 - factor) / a)
     for k in range(len(W)):
-        W[k, j] = shrink(W[k, j] * factor, loss)
+        W[k, j] = shrink(W[k, j] * factor, c * steps)
 
 
 @helper
@@ -130,27 +128,54 @@ def _touch(
     W: Array, penalty: Any, units: Any, lazy: Any,
 ) -> int:  # fmt: skip
     """List the columns that a batch touches after those that every step does, and count them."""
-    touched, visits, found, exact = lazy
+    touched, missed, visits, always, exact = lazy
+    found = np.uint64(always)
     for i in range(count):
         start, stop = entries_of(X, row_at(order, first + i))
-        for entry in range(start, stop):
+        for entry in range(start, stop):  # no branches, which could not be foreseen
             j = X[1][entry]
-            if visits[j] < t:
-                if exact and visits[j] < t - 1 and (len(W) > 1 or W[0, j] != 0):
-                    _catch_up(W, j, t - 1 - visits[j], rate, penalty, units)
-                visits[j], touched[found] = t, j
-                found += 1
-    return found
+            touched[found], missed[found] = j, t - 1 - visits[j]
+            found += np.uint64(visits[j] < t)
+            visits[j] = max(visits[j], t)
+    if exact:
+        for place in range(np.uint64(always), found):
+            _catch_up(W, touched[place], missed[place], rate, penalty, units)
+    return np.int64(found)
 
 
 @helper
 def _settle(t: int, rate: float, W: Array, penalty: Any, units: Any, lazy: Any) -> None:
-    visits = lazy[1]
+    visits = lazy[2]
     for j in range(len(visits)):
         if visits[j] < t:
-            if lazy[3]:
-                _catch_up(W, j, t - visits[j], rate, penalty, units)
+            if lazy[4]:
+                _catch_up(W, j, float(t - visits[j]), rate, penalty, units)
             visits[j] = t
+
+
+@helper
+def _collect(W: Array, j: int, owed: float, paid: Array, outputs: int) -> None:
+    """Shrink a column by the L1 steps since it was last touched."""
+    for k in range(outputs):
+        W[k, j] = shrink(W[k, j], owed - paid[j])
+    paid[j] = owed
+
+
+@helper
+def _collect_touched(
+    X: Any, order: Array, first: int, count: int, W: Array, owed: float, paid: Array, outputs: int
+) -> None:
+    for i in range(count):
+        start, stop = entries_of(X, row_at(order, first + i))
+        for entry in range(start, stop):
+            _collect(W, X[1][entry], owed, paid, outputs)
+
+
+@helper
+def _collect_all(W: Array, owed: float, paid: Array) -> None:
+    for j in range(len(paid)):
+        _collect(W, j, owed, paid, len(W))
+        paid[j] = 0.0
 
 
 @helper
@@ -181,7 +206,7 @@ def _batch_size(batch: Any, most: Any) -> Any:
 def sweep(
     loss: Any, rule: Any, X: Any, rows: Any, order: Array, seed: int, roster: Array, start: int, stop: int,
     batch: Any, t: int, rates: Array, mean_weight: float, W: Array, state: Array, G: Array, penalty: Any,
-    units: Any, fit_intercept: bool, lazy: Any, snapshots: Array, progress: Array,
+    units: Any, fit_intercept: bool, lazy: Any, paid: Any, snapshots: Array, progress: Array,
     z: Array, work: Array, several: Any,
 ) -> int:  # fmt: skip
     """One epoch over `order[start:stop]` for each rate; returns the new count of updates t.
@@ -190,21 +215,24 @@ def sweep(
     empty, it gets the coefficients after each epoch. A `batch` of None is 1, which compiles to no loops
     over rows. `progress` shows a `scout` the place in the order.
 
-    A `rule` of None is plain SGD with one L2 strength, and batches that fit in a tile. Its decay is kept
-    in one number, so a step costs only its rows. Other sparse steps skip columns if `lazy` is given.
+    A `rule` of None is plain SGD with one strength of each penalty, and batches that fit in a tile. Its
+    decay is kept in one number, so a step costs only its rows. So is the sum of its L1 steps, of which
+    `paid` holds what each column of a sparse X has had. Other sparse steps skip columns if `lazy` is given.
     """
     last, tile = state.shape[2] - 1, z.shape[1]
     for epoch in range(len(rates)):
         if seed >= 0:
             _shuffle(order, seed + epoch, roster)
-        rate, scale = rates[epoch], 1.0
+        rate, scale, owed = rates[epoch], 1.0, 0.0
         for begin in range(start, stop, _batch_size(batch, stop)):
             size, progress[0] = _batch_size(batch, stop - begin), begin
             share, t = 1 / (size * mean_weight), t + 1
             if rule is None:
+                if paid is not None:
+                    _collect_touched(X, order, begin, size, W, owed, paid, outputs_of(z, several))
                 _slopes(loss, X, rows, order, begin, size, W, last, scale, z, work, several)
                 scale *= 1 - rate * penalty[0]
-                length = -rate * share / scale
+                length, owed = -rate * share / scale, owed + rate * penalty[1] / scale
                 for k in range(outputs_of(z, several)):
                     total = 0.0
                     for i in range(size):
@@ -215,8 +243,10 @@ def sweep(
                 for k in range(outputs_of(z, several)):
                     W[k, last] = G[k, last]
                 if scale < 1e-20:
+                    if paid is not None:
+                        _collect_all(W, owed, paid)
                     _rescale(W, last, scale, W)
-                    scale = 1.0
+                    scale, owed = 1.0, 0.0
                 continue
             if lazy is not None:
                 found = _touch(X, order, begin, size, t, rate, W, penalty, units, lazy)
@@ -231,10 +261,22 @@ def sweep(
                 _update(rule, t, rate, W, state, G, share, lazy[0], found, penalty, units, fit_intercept)
         if lazy is not None:
             _settle(t, rate, W, penalty, units, lazy)
+        if paid is not None:
+            _collect_all(W, owed, paid)
         _rescale(W, last, scale, W)
         if len(snapshots):
             _rescale(W, last, 1.0, snapshots[epoch])
     return t
+
+
+@kernel
+def gather(X: Array, rows: Array, start: int, stop: int, out: Array) -> None:
+    """out[i] = X[rows[i]] for i in this range, where X is in Fortran order and the rows rise."""
+    for first in range(start, stop, 128):
+        for j in range(X.shape[1]):
+            column = X[:, j]
+            for i in range(np.uint64(first), np.uint64(min(first + 128, stop))):
+                out[i, j] = column[rows[i]]
 
 
 @intrinsic

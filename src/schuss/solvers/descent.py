@@ -15,7 +15,15 @@ from schuss.rules import Rule
 from schuss.solvers import messages
 from schuss.solvers.diagnosis import Yardstick, is_bouncing, is_exploding, per_problem
 from schuss.solvers.driver import Epochs, Verdict
-from schuss.solvers.rates import Moments, Pace, closing_factors, first_rate, safer_rate
+from schuss.solvers.rates import (
+    Moments,
+    Pace,
+    closing_factors,
+    first_coefficients,
+    first_rate,
+    safer_rate,
+    stream_rate,
+)
 from schuss.solvers.stepping import RAW_UNITS, Position, Stepper, Sweeper
 
 # A loss this many times the usual one has blown up.
@@ -67,7 +75,11 @@ class Descent:
         self._tuned = settings.learning_rate is None
         self._steered = self._tuned and not settings.schedule and not new_rows
         self._adapts = self._steered or (settings.schedule == "plateau" and not new_rows)
-        rows, weight, moments = self._seen(state)
+        if start is None:
+            start = np.zeros(objective.shape)
+            if self._tuned:
+                start = first_coefficients(objective) if new_rows else objective.null_model()
+        rows, weight, moments = self._seen(state, start)
         batch = source.rows if settings.rule.full_batch else min(settings.batch_size, source.rows)
         units = moments.units(objective) if moments else RAW_UNITS
         sweeper = Sweeper(
@@ -76,23 +88,26 @@ class Descent:
         )  # fmt: skip
         self._stepper, self._yardstick = Stepper(objective, sweeper), Yardstick(objective, settings.tol)
         # Losses below this are all alike.
-        self._rounding: Array = 1e-12 * units[2] ** 2 if moments else np.full(1, 1e-300)
+        self._rounding = 1e-12 * np.square(units[2]) if moments else np.full(1, 1e-300)
         # The fewest epochs over which a change in the loss means something.
         self._stretch = min(10, math.ceil(40 / self._stepper.updates_per_epoch))
-        if start is None:
-            start = objective.null_model() if self._tuned else np.zeros(objective.shape)
         position = state.position if state else Position.start(settings.rule, start)
         self.start, self.start_loss = start, math.nan  # measured together with the first epochs
         self.state = DescentState(position, self._first_pace(state, rows), moments, rows, weight)
         if state and not new_rows:
             self._note_start(objective.measure(start[None])[0][0])
 
-    def _seen(self, state: DescentState | None) -> tuple[int, float, Moments | None]:
+    def _seen(self, state: DescentState | None, start: Array) -> tuple[int, float, Moments | None]:
         """The count, weight and moments of all rows so far."""
         rows, weight = self.objective.source.rows, self.objective.weight
         if state and not self._new_rows:
             return state.rows, state.weight, state.moments
-        moments = Moments.of(self.objective) if self._tuned else None
+        scores = None
+        if state and state.moments:  # those of the average row
+            scores = start[:, -1] + start[:, :-1] @ state.moments.means
+        elif self._new_rows and self._tuned:
+            scores = first_coefficients(self.objective)[:, -1]
+        moments = Moments.of(self.objective, scores) if self._tuned else None
         if state is None:
             return rows, weight, moments
         moments = state.moments.joined(moments) if moments and state.moments else moments
@@ -107,7 +122,9 @@ class Descent:
         # A stream is tried afresh each time that its rows double.
         if state and state.rows.bit_length() == rows.bit_length():
             return Pace(state.pace.rate, math.nan)
-        return Pace(first_rate(self.objective, self._stepper.sweeper), math.nan)
+        return Pace(
+            (stream_rate if self._new_rows else first_rate)(self.objective, self._stepper.sweeper), math.nan
+        )
 
     def _note_start(self, values: Array) -> None:
         if not np.isfinite(values).all():
@@ -142,7 +159,8 @@ class Descent:
             return closing_factors(position.epochs, count, total)
         factors = schedules.factors(settings.schedule, position.epochs, count, settings.max_epochs)
         if self._tuned and self._new_rows and not settings.schedule:
-            factors /= math.sqrt(1 + position.updates / 30)
+            # The first few rows give only a poor idea of the units.
+            factors *= min(1, self.state.rows / 50) / math.sqrt(1 + position.updates / 30)
         return factors
 
     def advance(self, most: int) -> Epochs:

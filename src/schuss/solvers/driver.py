@@ -89,10 +89,7 @@ def drive(
         epochs = solver.advance(min(most, PATIENCE + 1 + best - len(history)) if validation else most)
         count, before, elapsed = len(epochs.losses), elapsed, time.perf_counter() - began
         if not len(history):
-            history.start_loss, history.start = (
-                solver.start_loss,
-                solver.start if recorded else None,
-            )
+            history.start_loss, history.start = solver.start_loss, solver.start if recorded else None
         history.extend(
             loss=epochs.losses,
             score=objective.scores(epochs.errors).tolist(),

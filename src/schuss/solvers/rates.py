@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from schuss.aliases import Array
+from schuss.data.blocks import Block
+from schuss.losses import Loss
 from schuss.objective import Objective
 from schuss.solvers.stepping import Position, Stepper, Sweeper
 
@@ -26,20 +29,26 @@ class Moments:
     curvature: float
 
     @classmethod
-    def of(cls, objective: Objective) -> "Moments":
-        """Those of an objective's rows."""
-        null = objective.null_model()
+    def of(cls, objective: Objective, scores: Array | None = None) -> "Moments":
+        """Those of an objective's rows.
+
+        One chunk of a stream says little of all targets. Its constant model has the given `scores`, and its
+        classes count as equally common.
+        """
         _, means, variances = objective.spread()
-        point = objective.evaluate(null)
-        if not math.isfinite(point.value):
+        if not math.isfinite(variances.sum()):
             objective.refuse_bad_values()
         loss, mean = objective.loss, objective.target_means
         if loss.labelled:
-            curvature = max(float(np.mean(mean * (1 - mean))), 1e-4)
+            shares = mean if loss.coupled else np.array([mean[0], 1 - mean[0]])
+            shares = shares.clip(1e-4, 1 - 1e-4) if scores is None else np.full(len(shares), 1 / len(shares))
+            losses, curvatures = np.full(len(mean), -shares @ np.log(shares)), shares * (1 - shares)
         else:
-            curvature = float(np.mean(loss.curvature(mean, loss.link(np.where(mean == 0, 1.0, mean)))))
-        losses = np.full(len(null), point.value) if loss.coupled else point.values
-        return cls(objective.weight, means, variances, losses, curvature)
+            scores = objective.null_model()[:, -1] if scores is None else scores
+            with np.errstate(all="ignore"):
+                losses = objective.source.sum(partial(_constant_losses, loss, scores)) / objective.weight
+                curvatures = loss.curvature(mean, loss.link(mean))
+        return cls(objective.weight, means, variances, losses, float(curvatures.sum()) / len(curvatures))
 
     def joined(self, later: "Moments") -> "Moments":
         """Those of both sets of rows."""
@@ -59,9 +68,26 @@ class Moments:
             # A mostly empty column gains little by centring, and steps can skip it if it is left alone.
             centre = np.where(centre * centre > 0.05 * variances, centre, 0.0)
             variances = variances + (self.means - centre) ** 2
-        curvatures = np.r_[self.curvature * variances + objective.penalty.l2, self.curvature]
+        curvatures = np.concatenate([self.curvature * variances + objective.penalty.l2, [self.curvature]])
         scale = np.where(curvatures > 1e-300, curvatures, np.inf) ** -0.5
         return centre, scale, np.sqrt(np.where(self.losses > 0, self.losses, 1.0))
+
+
+def _constant_losses(loss: Loss, scores: Array, block: Block) -> Array:
+    total = np.zeros(len(scores))
+    for start in range(0, block.rows, 8192):  # short runs keep NumPy's temporaries in the cache
+        rows = slice(start, start + 8192)
+        offset = 0.0 if block.offset is None else block.offset[:, rows]
+        losses = loss.value(block.y[:, rows], scores[:, None] + offset)
+        total += losses.sum(axis=1) if block.weight is None else losses @ block.weight[rows]
+    return total
+
+
+def first_coefficients(objective: Objective) -> Array:
+    """The null model, or zeros where it is infinitely far out, as for a chunk that lacks a class."""
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(objective.loss.link(objective.target_means)).all()
+    return objective.null_model() if finite else np.zeros(objective.shape)
 
 
 class Trial:
@@ -90,7 +116,7 @@ class Trial:
 
 def first_rate(objective: Objective, sweeper: Sweeper) -> float:
     """The rate that does best in a trial, lowered where an epoch is longer than the trial."""
-    trial, rate = Trial(objective, sweeper, objective.null_model()), 0.1
+    trial, rate = Trial(objective, sweeper, first_coefficients(objective)), 0.1
     least = trial.outcome(rate)
     for factor in (1 / 3, 3):
         for _ in range(20):
@@ -99,6 +125,13 @@ def first_rate(objective: Objective, sweeper: Sweeper) -> float:
                 break
             rate, least = rate * factor, outcome
     return rate * min(1.0, math.sqrt(trial.updates * sweeper.batch / objective.source.rows))
+
+
+def stream_rate(objective: Objective, sweeper: Sweeper) -> float:
+    """A first rate for a stream. A trial would learn a short chunk by heart, so that gets a cautious rate."""
+    if objective.source.rows >= 10 * sweeper.batch:
+        return first_rate(objective, sweeper)
+    return min(0.04, sweeper.batch / (sweeper.batch + objective.source.columns) / 2)
 
 
 def safer_rate(objective: Objective, sweeper: Sweeper, start: Array, rate: float) -> float:

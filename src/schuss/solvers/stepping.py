@@ -1,9 +1,6 @@
 """Epochs of an update rule: the sweep kernel over a Source's blocks, or one update from all rows."""
 
 import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,9 +18,9 @@ from schuss.losses import Loss
 from schuss.objective import Objective, Point
 from schuss.penalties import Penalty
 from schuss.rules import SGD, Rule
+from schuss.solvers import feeding
 
 _TILE = 256
-_LEAD_BYTES = 1 << 20
 _EACH_ONCE = np.empty(0, np.uint32)
 # (centre, scale, size) for a rule that runs on the features as they are; see `kernels.sweeps`.
 RAW_UNITS = (0.0, 1.0, 1.0)
@@ -104,41 +101,48 @@ class Sweeper:
             narrow = 8 * self.batch * block.entries / block.rows > columns
             if not exact or narrow or rate * np.max(self.penalty.l2 * np.resize(scale, columns) ** 2) >= 1:
                 return None
-        touched, visits = np.empty(columns, np.uint64), np.full(columns, updates)
+        touched, visits = np.empty(columns + 1, np.uint64), np.full(columns, updates)
         always = np.flatnonzero(centre)
         touched[: len(always)], visits[always] = always, sweeps.ALWAYS
-        return touched, visits, len(always), exact and not self.penalty.absent
+        return touched, np.empty(columns + 1), visits, len(always), exact and not self.penalty.absent
 
-    def _one_decay(self, batch: int, rate: float) -> bool:
-        """Whether this is plain SGD whose penalty can be kept in one number."""
-        l2 = self.penalty.l2
-        bare = self._plain and self.units is RAW_UNITS and not (self.rule.lazy or self.penalty.has_l1)
-        return bare and batch <= _TILE and isinstance(l2, float) and rate * l2 < 0.5
+    def _in_one_number(self, block: Block, batch: int, rate: float) -> bool:
+        """Whether this is plain SGD whose penalties can each be kept in one number."""
+        l2, l1 = self.penalty.l2, self.penalty.l1
+        bare = self._plain and self.units is RAW_UNITS and not self.rule.lazy and batch <= _TILE
+        uniform = isinstance(l2, float) and isinstance(l1, float)
+        return bare and uniform and rate * l2 < 0.5 and (block.sparse or not l1)
 
     def sweep(self, rates: Array, snapshots: Array, block: Block, position: Position) -> Position:
         """An epoch over this block at each rate. `snapshots`, unless empty, gets their coefficients."""
         outputs, width = position.theta.shape
         W, slots, updates = np.zeros((outputs, padded(width))), position.slots.copy(), position.updates
         W[:, :width] = position.theta
-        (X, (y, _, offset)), (roster, weight) = kernel_view(block), self.roster(block)
+        (X, (y, _, offset)), (roster, weight) = feeding.view(block), self.roster(block)
         length, batch, fastest = len(roster) or block.rows, min(self.batch, block.rows), float(rates.max())
-        one_decay = self._one_decay(batch, fastest)
-        lazy = None if one_decay else self._laziness(block, fastest, updates)
+        direct = self._in_one_number(block, batch, fastest)
+        lazy = None if direct else self._laziness(block, fastest, updates)
+        paid = np.zeros(width - 1) if direct and self.penalty.has_l1 else None
         G, tile, progress = np.zeros(W.shape), padded(min(batch, _TILE)), np.zeros(1, np.int64)
         scratch = np.empty((outputs, tile)), work_lines(tile), True if outputs > 1 else None
 
-        def run(order: Array, seed: int, start: int, stop: int, epochs: slice) -> int:
+        def run(X: Any, rows: Any, order: Array, start: int, stop: int, seed: int, epochs: slice) -> int:
             return sweeps.sweep(
-                self.loss, None if one_decay else self.rule, X, (y, weight, offset), order, seed, roster,
+                self.loss, None if direct else self.rule, X, rows, order, seed, roster,
                 start, stop, None if self.batch == 1 < block.rows else batch, updates, rates[epochs],
                 self.mean_weight, W, slots, G, (self.penalty.l2, self.penalty.l1), self.units,
-                self.fit_intercept, lazy, snapshots[epochs], progress, *scratch,
+                self.fit_intercept, lazy, paid, snapshots[epochs], progress, *scratch,
             )  # fmt: skip
 
-        cost, seed = self.cost(block, outputs), self.seed_for(position.epochs, block)
+        cost, seed, rows = (
+            self.cost(block, outputs),
+            self.seed_for(position.epochs, block),
+            (y, weight, offset),
+        )
         limited = self.last_update < updates + len(rates) * math.ceil(length / batch)
-        if parts_for(cost / 10) == 1 and cost * len(rates) < LONGEST_CALL and not limited:
-            updates = run(_order(length, -1, roster), seed, 0, length, slice(None))
+        small = parts_for(cost / 10) == 1 and cost * len(rates) < LONGEST_CALL
+        if small and not (limited or feeding.is_by_column(X)):
+            updates = run(X, rows, _order(length, -1, roster), 0, length, seed, slice(None))
         else:
             stride = batch * max(1, int(length / batch * min(1, LONGEST_CALL / cost)))
             coming = Task(_order, length, seed, roster, offer=False)
@@ -146,10 +150,10 @@ class Sweeper:
                 order = coming.result()
                 if seed >= 0 and epoch + 1 < len(rates):
                     coming = Task(_order, length, seed + epoch + 1, roster)
-                stop = int(min(length, (self.last_update - updates) * batch))
-                with _scouted(block, order[:stop], batch, progress):
-                    for start in range(0, stop, stride):
-                        updates = run(order, -1, start, min(stop, start + stride), slice(epoch, epoch + 1))
+                order = order[: int(min(length, (self.last_update - updates) * batch))]
+                with feeding.scouted(block, order, batch, progress):
+                    for piece in feeding.pieces(X, rows, order, batch, stride):
+                        updates = run(*piece, -1, slice(epoch, epoch + 1))
         return Position(W[:, :width].copy(), slots, updates, position.epochs)
 
 
@@ -158,30 +162,6 @@ def _order(length: int, seed: int, roster: Array) -> Array:
     if seed >= 0:
         sweeps.shuffle(order, seed, roster)
     return order
-
-
-@contextmanager
-def _scouted(block: Block, order: Array, batch: int, progress: Array) -> Iterator[None]:
-    """Have an idle thread fetch rows ahead of a sweep, if they are wide and too many for the caches.
-
-    That helps only where the two cores share a cache, so epochs are timed with and without it.
-    """
-    X = block.X
-    wide = not block.sparse and X.flags.c_contiguous and X.strides[0] >= 1024 and X.nbytes > 16 * _LEAD_BYTES
-    if not wide or batch * X.strides[0] > 2 * _LEAD_BYTES or parts_for(X.size) == 1:
-        yield
-        return
-    seconds = block.cache.setdefault("epoch seconds", [0.0, 0.0])
-    scouting, began = seconds[True] < seconds[False], time.perf_counter()
-    progress[0], lead = 0, max(2 * batch, _LEAD_BYTES // X.strides[0])
-    scratch = np.zeros((1, X.shape[1])), np.zeros((1, 8))
-    scout = Task(sweeps.scout, X, order, progress, lead, *scratch) if scouting else None
-    try:
-        yield
-    finally:
-        progress[0], seconds[scouting] = len(order), time.perf_counter() - began
-        if scout:
-            scout.result()
 
 
 class Stepper:
