@@ -19,8 +19,9 @@ _TABLES = [
     (
         "Breast cancer",
         "Logistic regression on the Wisconsin diagnostic table: 569 tumours and 30 unscaled measurements. "
-        "The classes are separable, so l2=0.001 gives the loss an optimum.",
-        LogisticRegression(l2=0.001),
+        "The classes are separable, so l2=0.001 gives the loss an optimum. Each rule picks its own rate. "
+        "Many columns are near copies of each other, which slows the rules, but not Newton's method in auto.",
+        LogisticRegression(l2=0.001, max_epochs=2000),
         lambda: load_breast_cancer(return_X_y=True),
     ),
     (
