@@ -273,7 +273,11 @@ def test_a_perfect_fit_and_one_with_too_few_rows_have_no_p_values():
 def test_a_wide_model_forms_no_matrix_and_prints_a_short_table():
     wide = sp.random_array((ROWS, 300_000), density=1e-4, format="csr", random_state=np.random.default_rng(0))
     summary = summary_of("linear", wide)
-    assert withholds_tests(summary, "max_terms") and len(summary.table) == 300_001
+    assert withholds_tests(summary, "max_terms") and summary.table.index[[0, -1]].tolist() == [
+        "intercept",
+        "x299999",
+    ]
+    assert (summary.terms[:2], summary.terms[-1]) == (["intercept", "x0"], "x299999")
     assert len(str(summary).splitlines()) < 100
 
 
@@ -282,6 +286,47 @@ def test_overdispersed_counts_are_pointed_out():
     peer = sm.GLM(10 * TARGETS["poisson"], sm.add_constant(X), sm.families.Poisson()).fit()
     assert summary.dispersion == pytest.approx(peer.pearson_chi2 / peer.df_resid)
     assert "robust" in summary.notes[-1]
+
+
+def test_huber_gets_the_sandwich_of_its_clipped_residuals():
+    y, design, model = TARGETS["linear"], sm.add_constant(X), schuss.HuberRegression(delta=2)
+    summary = summary_of("linear", model=model)
+    residuals = y - model.predict(X)
+    inner, pulls = design[np.abs(residuals) <= 2], design * residuals.clip(-2, 2)[:, None]
+    bread = np.linalg.inv(inner.T @ inner)
+    assert_allclose(summary.covariance(), bread @ pulls.T @ pulls @ bread, rtol=1e-6)
+
+
+def test_huber_with_few_rows_inside_delta_has_no_errors():
+    model = schuss.HuberRegression(delta=0.02)
+    assert withholds_tests(summary_of("linear", model=model), "raise delta")
+
+
+def test_a_term_on_which_the_loss_is_flat_is_not_called_empty():
+    y, pair = TARGETS["linear"].copy(), np.arange(ROWS) < 2
+    y[:2] = -100, 100  # any estimate between them fits alike
+    summary = summary_of("linear", np.c_[X, pair], y, model=schuss.HuberRegression(delta=2))
+    assert summary.collinear == [] and "'x3': a range of estimates" in " ".join(summary.notes)
+    assert summary.table.std_error.isna().tolist() == [False] * 4 + [True]
+
+    model = LogisticRegression().fit(np.c_[X, np.arange(ROWS) % 2], TARGETS["logistic"])
+    model.coef_[0, -1] = 1e4
+    summary = model.summary(np.c_[X, pair], TARGETS["logistic"])
+    assert summary.collinear == [] and not any("Zero" in note for note in summary.notes)
+
+
+def test_one_columns_levels_do_not_hide_what_they_are_collinear_with():
+    grade = np.arange(ROWS) % 20
+    frame = pd.DataFrame({"grade": [f"g{number}" for number in grade], "years": grade, "intercept": X[:, 0]})
+    summary = summary_of("linear", frame)
+    assert "Collinear: 'grade=...', 'years'" in summary.notes[-1] and summary.table.index.is_unique
+
+
+def test_a_long_table_without_tests_shows_the_strongest_terms_whatever_their_units():
+    noise = np.random.default_rng(5).normal(size=(ROWS, 210))
+    y = noise[:, 7] + TARGETS["linear"] / 10
+    noise[:, 7] *= 1e6
+    assert "x7 " in str(summary_of("linear", noise, y, model=LinearRegression(l2=1e-3)))
 
 
 def test_a_loss_with_no_likelihood_gets_the_sandwich():
@@ -326,6 +371,7 @@ def test_bad_calls_are_refused():
     model = LinearRegression().fit(X, y)
     for arguments, options, words in [
         ((X, y), {"level": 95}, "level"),
+        ((X, y), {"max_terms": -1}, "max_terms"),
         ((X, y), {"weights": "survey"}, "weights"),
         ((X, np.c_[y, y]), {}, "2 targets"),
         ((np.where(X[7, 1] == X, np.nan, X), y), {}, "row 7"),

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import stat
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -214,6 +215,16 @@ def places(value):
         yield from places(value[key])
 
 
+def load_within(most_bytes, path):
+    tracemalloc.start()
+    try:
+        return schuss.load(path)
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < most_bytes
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_any_damage_ends_in_a_working_model_or_a_clear_error(path):
     chance, (frame, y), text = random.Random(0), small_table(), FIXTURE.read_bytes()
@@ -223,6 +234,7 @@ def test_any_damage_ends_in_a_working_model_or_a_clear_error(path):
         -1,
         0,
         2,
+        10**7,
         10**12,
         10**400,
         0.5,
@@ -242,6 +254,7 @@ def test_any_damage_ends_in_a_working_model_or_a_clear_error(path):
         {"weights": [1]},
     ]
     original, loaded = json.loads(text), 0
+    schuss.load(FIXTURE)  # its imports are no part of the cap on memory
     for trial in range(600):
         if trial % 4:
             damaged = copy.deepcopy(original)
@@ -257,7 +270,7 @@ def test_any_damage_ends_in_a_working_model_or_a_clear_error(path):
                 text[:at] + chance.randbytes(chance.randrange(2)) + text[at + chance.randrange(1, 9) :]
             )
         try:
-            model = schuss.load(path)
+            model = load_within(20_000_000, path)
         except ValueError as error:
             assert path.name in str(error)
             continue

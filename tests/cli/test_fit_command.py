@@ -44,6 +44,7 @@ def test_the_table_is_shown_again_from_the_file(command):
     fitted, shown = command(f"{FIT} --holdout 0.2 -o m.json"), command("show m.json")
     assert "Logistic regression of late: yes against no" in fitted.out and "held out" in fitted.out
     assert shown.out.startswith(fitted.out.rstrip()) and "LogisticRegression(" in shown.out
+    assert command("show m.json --json").json == command(f"{FIT} --holdout 0.2 --json").json
     assert command("show m.json --json").terms["debt"]["estimate"] == schuss.load("m.json").coef_[0, 0]
 
 
@@ -132,6 +133,13 @@ def test_an_identifier_is_refused_as_the_target(command, loans):
     loans.assign(name=[f"n{row}" for row in range(500)]).to_csv("named.csv", index=False)
     done = command("fit named.csv --target name")
     assert done.status == 2 and "identifier" in done.err
+
+
+def test_thousands_of_classes_are_not_guessed_and_one_is_too_few(command):
+    Path("ids.csv").write_text("x,id,same\n" + "".join(f"{row},n{row % 1500},a\n" for row in range(6000)))
+    many, one = command("fit ids.csv --target id"), command("fit ids.csv --target same")
+    assert (many.status, one.status) == (2, 2)
+    assert "1,500 distinct" in many.err and "--family logistic" in many.err and "'a' in every row" in one.err
 
 
 def test_one_word_does_not_turn_a_number_into_classes(command, loans):

@@ -34,6 +34,29 @@ def test_standard_input_is_read_and_a_closed_pipe_is_quiet(loans):
     assert schuss.load("m.json").classes_.tolist() == ["no", "yes"]
 
 
+def test_a_command_skips_the_imports_that_it_has_no_use_for():
+    script = """
+import sys
+from schuss.cli import main
+assert main() == 0 and "scipy.stats.distributions" not in sys.modules
+from scipy.stats import norm
+assert norm.cdf(0) == 0.5
+"""
+    model = Path(__file__).parents[1] / "fixtures" / "model-v1.json"
+    done = subprocess.run([sys.executable, "-c", script, "show", model], capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell, and /dev/stdout")
+def test_a_closed_standard_output_is_quiet_and_an_appended_one_keeps_its_lines(command):
+    command("fit loans.csv --target late -o m.json")
+    Path("all.csv").write_text("kept\n")
+    line = '"$@" show m.json >&- && "$@" predict m.json loans.csv -o /dev/stdout >> all.csv'
+    done = subprocess.run(["sh", "-c", line, "sh", *SCHUSS], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert Path("all.csv").read_text().startswith("kept\nprediction,p_no,p_yes\n")
+
+
 def test_a_killed_fit_resumes_and_ends_with_the_same_model(command):
     line = "fit loans.csv --target late --optimizer sgd --learning-rate 0.01 --max-epochs 30000 --tol none"
     command(f"{line} -o unbroken.json")

@@ -55,7 +55,7 @@ def _coefficients(summary: "Summary", most: int | None) -> list[str]:
         sizes, by = _notability(summary)
         shown = np.sort(np.argpartition(-np.nan_to_num(np.abs(sizes)), most // 4)[: most // 4])
         footer = [f"These are the {len(shown):,} of {count:,} coefficients with the largest {by}."]
-    cells = [("term", [_short(summary.terms[place % width]) for place in shown])]
+    cells = [("term", [_short(summary.terms[place % width]) for place in shown.tolist()])]
     if summary.outputs is not None:
         cells.insert(0, (summary.output_kind, [_short(summary.outputs[place // width]) for place in shown]))
     labels, tail = range(len(cells)), 50 * (1 - summary.level)

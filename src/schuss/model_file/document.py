@@ -131,6 +131,7 @@ def read_model(saved: Fields) -> Any:
     # Parameters that a later release adds keep their defaults.
     model = kind(**{name: read_parameter(parameters, name) for name in parameters.content})
     schema = _read_schema(saved, kind._loss_kind.labelled)
+    model._loss(schema)  # prediction needs it, and it checks its own settings
     model._adopt(read_run(saved, model, schema), schema)
     return model
 

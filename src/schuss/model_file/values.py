@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -89,6 +90,7 @@ class Fields:
         self.check(name in self.content, name, "is missing")
         value = self.content[name]
         self.check(type(value) in kinds or (optional and value is None), name, "has the wrong type")
+        self.check(type(value) is not int or abs(value) <= sys.float_info.max, name, "is out of range")
         return value
 
     def part(self, name: str, optional: bool = False) -> Any:
