@@ -7,11 +7,13 @@ import re
 import sys
 import warnings
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 
 import schuss
 from schuss.data.blocks import concatenate
+from schuss.data.files import delimited
 from schuss.data.inputs import open_dataset
 from schuss.limits import MAX_TERMS
 
@@ -19,7 +21,7 @@ PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 JUNK = [*'\n\r\t ",;:.#-+e019\0\xff', "", "", "nan", "1e999", "9" * 400, "qid:", "2024-01-01", "\r\n"]
 
 
-def read(text, target=None, **options):
+def read(text, target=None, errors=None, **options):
     """The block and the encoding, or None after an error of the library's own wording."""
     try:
         rows = schuss.scan(
@@ -30,6 +32,8 @@ def read(text, target=None, **options):
     except ValueError as error:
         own = type(error).__module__.startswith(("builtins", "schuss"))
         assert own and str(error).endswith((".", "?")) and len(str(error)) < 2000, (text, error)
+        if errors is not None:
+            errors.append(str(error))
         return None
 
 
@@ -119,6 +123,24 @@ def tables(dice):
         return "refused"
     assert np.isfinite(found[0].X).all() and np.isfinite(found[0].y).all(), text
     return "read"
+
+
+def splitting(dice):
+    """The compiled splitter and Arrow read a mutated table alike, to the bit and to the word."""
+
+    def cell():
+        number = f"{dice.gauss(0, 1) * 10 ** dice.randint(0, 8):.{dice.randint(0, 9)}f}"
+        return dice.choice([number] * 20 + ["", "-0", ".5", "5.", "-.25", "007", "1.234", '"3"'])
+
+    rows = (f"{cell()};{dice.choice(['a', 'é', chr(34) + 'b;c' + chr(34), ''])};{cell()}" for _ in range(8))
+    text = mutated(dice, dice.choice(["\n", "\r\n"]).join(["x;k;y", *rows, ""]))
+    text, results = text.translate(dice.choice([{}, {46: ","}, {59: ","}, {59: "\t"}, {59: " "}])), []
+    for least_bytes in (0, math.inf):
+        with mock.patch.object(delimited, "_WORTH_A_KERNEL", least_bytes):
+            found = read(text, "y", errors=results)
+        results += [(found[0].X.tobytes(), found[0].y.tobytes(), found[1])] if found else []
+    assert results[0] == results[1], (text, results)
+    return "read" if found else "refused"
 
 
 def runs(dice):

@@ -11,13 +11,14 @@ import psutil
 import pytest
 
 import schuss
-from schuss.data.files import parsed
+from schuss.data.files import delimited, parsed
 
 MOST_BYTES, MOST_CPU_SECONDS = 1_000_000_000, 120
 
 
 @pytest.mark.parametrize(
-    ("fuzzer", "rounds"), [("numbers", 150), ("libsvm", 600), ("tables", 400), ("runs", 25)]
+    ("fuzzer", "rounds"),
+    [("numbers", 150), ("libsvm", 600), ("tables", 400), ("splitting", 300), ("runs", 25)],
 )
 def test_fuzzed_input_gives_the_right_values_or_a_clear_error(fuzzer, rounds):
     child = psutil.Popen([sys.executable, Path(__file__).with_name("fuzzers.py"), fuzzer, "0", str(rounds)])
@@ -57,6 +58,7 @@ def test_chunk_size_threads_and_memory_do_not_matter(encoded, write, monkeypatch
     for cells, options in [(10**6, {}), (300, {"memory": "10kB"}), (2500 + seed, {"n_jobs": 1})]:
         monkeypatch.setattr(parsed, "_FEWEST_CELLS", cells)
         monkeypatch.setattr(parsed, "_MOST_CELLS", cells)
+        monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", 0 if options else 10**9)
         try:
             found = encoded(schuss.scan(path, "y", **options))
             results.append(((found.terms, found.notes), np.c_[found.X, found.y]))

@@ -50,6 +50,14 @@ def test_text_is_parsed_once_whatever_is_asked(path, monkeypatch):
     assert reads == [1] and progress[-1] == (path.stat().st_size,) * 2
 
 
+@pytest.mark.parametrize("memory", [None, TINY])
+def test_rows_that_are_parsed_already_go_to_another_model_by_name(write, memory):
+    rows = schuss.scan(write("a,b,y\n" + "1,0,1\n0,1,10\n1,1,11\n" * 400), "y", memory=memory)
+    own = schuss.LinearRegression().fit(rows)
+    other = schuss.LinearRegression().fit(schuss.scan(write("b,a,y\n0,1,1\n1,0,10\n1,1,11\n", "b.csv"), "y"))
+    np.testing.assert_allclose(other.predict(rows), own.predict(rows))
+
+
 def test_a_split_depends_on_its_seed_alone(encoded, path, policies):
     def held_out(source, seed):
         return encoded(schuss.scan(source, "premium").split(0.25, seed)[1]).y.tolist()

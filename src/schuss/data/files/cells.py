@@ -68,14 +68,45 @@ class Evidence:
         )
 
 
-class Cells:
-    """The Arrow strings of one column of one chunk."""
+class Plain(NamedTuple):
+    """The usual column: numbers with one decimal mark or none, and nothing else but gaps."""
 
-    def __init__(self, strings: Any, origin: Callable[[int], str], is_text: bool = False) -> None:
-        self._strings, self._origin = single(strings), origin
-        self._plain: tuple[Array, str | None] | None = None
+    values: Array
+    mark: str | None
+
+
+class RawColumn:
+    """The cells of one column of one chunk, as Arrow strings."""
+
+    strings: Any
+
+    def __init__(self, strings: Any) -> None:
+        self.strings, self.rows = single(strings), len(strings)
+
+    def cell(self, row: int) -> str:
+        """The text of one cell."""
+        return self.strings[row].as_py()
+
+    def plain(self) -> Plain | None:
+        """The cells as plain numbers, if they are."""
+        content = _content(self.strings)
+        marks = [mark for mark in ".," if (content == ord(mark)).any()]
+        if len(marks) > 1:
+            return None
+        values = _cast(_with_points(self.strings) if marks == [","] else self.strings)
+        return None if values is None else Plain(values, marks[0] if marks else None)
+
+
+class Cells:
+    """A column's cells, with the evidence of what they are."""
+
+    def __init__(self, raw: RawColumn, origin: Callable[[int], str], is_text: bool = False) -> None:
+        self._raw, self._origin = raw, origin
+        self._plain = None if is_text else raw.plain()
         self.evidence = Evidence()
-        if not is_text and not self._read_plain_numbers():
+        if self._plain:
+            self._weigh_plain_numbers(*self._plain)
+        elif not is_text:
             self._weigh_distinct_cells()
 
     def column(self, style: Style) -> Column:
@@ -85,8 +116,8 @@ class Cells:
             return _with_gaps(self._distinct)
         if style.kind == "date":
             return Numbers(self._distinct.spread(self._dates[style.detail is False], np.nan), "date")
-        if self._plain and self._plain[1] in (None, style.detail):
-            return Numbers(self._plain[0])
+        if self._plain and self._plain.mark in (None, style.detail):
+            return Numbers(self._plain.values)
         return Numbers(self._distinct.spread(_numbers(self._bare, str(style.detail)), np.nan))
 
     def _record(self, style: Style) -> None:
@@ -98,46 +129,36 @@ class Cells:
     def _is_blank(self) -> bool:
         return bool(_with_gaps(self._distinct).missing().all())
 
-    def _read_plain_numbers(self) -> bool:
-        """The usual column, with one decimal mark and nothing else, takes one cast."""
-        strings = self._strings
-        content = _content(strings)
-        has_point, has_comma = (bool((content == ord(mark)).any()) for mark in ".,")
-        if has_point and has_comma:
-            return False
-        if has_comma:
-            strings = _with_points(strings)
-        values = _cast(strings)
-        if values is None:
-            return False
-        self._plain = values, "," if has_comma else "." if has_point else None
-        self.evidence.present = self.evidence.numbers = len(values) - int(np.isnan(values).sum())
+    def _weigh_plain_numbers(self, values: Array, mark: str | None) -> None:
+        present = values == values
+        self.evidence.present = self.evidence.numbers = int(np.count_nonzero(present))
         if self.evidence.present:
-            self._example("undated", int(np.isnan(values).argmin()))
-        if mark := self._plain[1]:
-            self._weigh_mark(mark, ~np.isnan(values))
+            self._example("undated", int(present.argmax()))
+        if mark:
+            self._weigh_mark(mark, present)
         elif self.evidence.present:
             self.evidence.examples["whole"] = self.evidence.examples["undated"]
-        return True
 
     def _weigh_mark(self, mark: str, present: Array) -> None:
-        for row, text in enumerate(self._strings[:64]):
-            whole, found, fraction = text.as_py().strip().lstrip("+-").partition(mark)
+        for row in range(min(64, len(present))):
+            whole, found, fraction = self._raw.cell(row).strip().lstrip("+-").partition(mark)
             if found and (len(fraction) != 3 or len(whole) > 3 or whole[:1] in ("", "0")):
                 self._example(mark, row)
                 return
-        marked = flags(pc.match_substring(self._strings, mark))
-        sure = marked & ~flags(pc.match_substring_regex(pc.utf8_trim_whitespace(self._strings), _EITHER_WAY))
+        marked = flags(pc.match_substring(self._raw.strings, mark))
+        sure = marked & ~flags(
+            pc.match_substring_regex(pc.utf8_trim_whitespace(self._raw.strings), _EITHER_WAY)
+        )
         self._example(mark if sure.any() else f"1{mark}234", int((sure if sure.any() else marked).argmax()))
-        if (whole := present & ~marked).any():
-            self._example("whole", int(whole.argmax()))
+        if (bare := present & ~marked).any():
+            self._example("whole", int(bare.argmax()))
 
     def _example(self, sort: str, row: int) -> None:
-        self.evidence.examples[sort] = Example(self._strings[row].as_py().strip(), self._origin, row)
+        self.evidence.examples[sort] = Example(self._raw.cell(row).strip(), self._origin, row)
 
     @cached_property
     def _distinct(self) -> Text:
-        distinct = text_of(self._strings)
+        distinct = text_of(self._raw.strings)
         distinct.levels.validate(full=True)  # as UTF-8; plain numbers need no such check
         return distinct
 

@@ -11,19 +11,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from schuss.data.files.cells import Cells
+from schuss.data.files.cells import Cells, RawColumn
 from schuss.data.files.formats import Findings, Job, Request, StoredFile
 from schuss.data.files.layout import Layout, find_layout
 from schuss.data.files.records import WHITESPACE, Dialect
 from schuss.data.files.streams import Input, Piece, Span, cut, spans, squeeze
 from schuss.data.notes import counted, quoted
-from schuss.data.tables.chunks import Chunk, packed
+from schuss.data.tables.chunks import Chunk
 from schuss.data.tables.frames import check_width
 from schuss.data.tables.levels import is_number
 from schuss.data.tables.spelling import check_unique, tidy_name
 
 NO_HEADER = "If its first row is data, say --no-header (header=False in Python)."
 _TOTAL = re.compile(rb"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt):?\s*")
+_WORTH_A_KERNEL = 10_000_000  # bytes; a smaller file is read before a kernel could be compiled
 _WORD = re.compile(rb"[A-Za-z]{3}")
 
 
@@ -99,30 +100,50 @@ class TextFile(StoredFile):
         if piece.last:
             data, notes = self._without_footer(piece)
         origin = _Lines(self.source, dialect, piece.offset, len(data))
-        table = self._table(data, piece.offset, [self._places[name] for name in request.columns.values()])
-        self._check_rows(data, piece.offset, len(table))
+        raw = self._columns(data, piece.offset, [self._places[name] for name in request.columns.values()])
+        self._refuse_repeated_header(data, piece.offset)
         styles, is_text = request.styles, request.text_columns
         try:
-            pairs = zip(request.columns, table.columns, strict=False)
-            cells = {name: Cells(strings, origin, name in is_text) for name, strings in pairs}
+            pairs = zip(request.columns, raw, strict=True)
+            cells = {name: Cells(column, origin, name in is_text) for name, column in pairs}
             evidence = {name: column.evidence for name, column in cells.items()}
             styles = styles or request.rules.decide(evidence, self.separator, final=False)
             columns = {name: column.column(styles[name]) for name, column in cells.items()}
-        except pa.ArrowInvalid:
+        except (pa.ArrowInvalid, UnicodeDecodeError):
             self._check_utf8(piece)
             raise
-        return Chunk(len(table), packed(columns), origin=origin, findings=Findings(evidence, notes))
+        return Chunk(
+            raw[0].rows,
+            columns,
+            origin=origin,
+            findings=Findings(evidence, notes),
+        )
 
-    def _check_rows(self, data: bytes, offset: int, rows: int) -> None:
-        """Refuse two faults after which the text still splits into rows."""
-        dialect, header = self.layout.dialect, self.layout.header
+    def _columns(self, data: bytes, offset: int, places: list[int]) -> list[RawColumn]:
+        """The cells of the columns at these places."""
+        width = len(self.layout.names)
+        if self.size >= _WORTH_A_KERNEL and width > 1:
+            from schuss.data.files.splitting import split
+
+            if columns := split(
+                squeeze(data) if self.separator == WHITESPACE else data, self.separator, width, places
+            ):
+                return columns
+        table = self._table(data, offset, places)
+        self._refuse_runaway_quote(data, offset, len(table))
+        return list(map(RawColumn, table.columns))
+
+    def _refuse_runaway_quote(self, data: bytes, offset: int, rows: int) -> None:
+        dialect = self.layout.dialect
         lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n" if b"\n" in data else "\r"))
         if lines >= rows + data.endswith((b"\n", b"\r")) and (at := dialect.runaway_quote(data)) is not None:
             raise RowError(
                 f"The quote at {self.source.place(offset + at)} is not closed at the end of its cell, so it "
                 "takes in the lines below. Close it, or remove it."
             )
-        if header and (at := dialect.find_row(data, header)) is not None:
+
+    def _refuse_repeated_header(self, data: bytes, offset: int) -> None:
+        if self.layout.header and (at := self.layout.dialect.find_row(data, self.layout.header)) is not None:
             raise ValueError(
                 f"The header is repeated at {self.source.place(offset + at)}. Remove that line, or give "
                 "the files one by one in place of joining them."
@@ -156,7 +177,6 @@ class TextFile(StoredFile):
         return rest, notes
 
     def _table(self, data: bytes, offset: int, places: list[int]) -> Any:
-        """The cells of the columns at these places, as Arrow strings."""
         dialect = self.layout.dialect
         try:
             if len(self.layout.names) > 1:  # otherwise a line of spaces would pass for a row

@@ -11,7 +11,7 @@ import pyarrow as pa
 from schuss.data.files.cells import Evidence, Style
 from schuss.data.files.streams import Input
 from schuss.data.files.styles import StyleRules
-from schuss.data.tables.chunks import Chunk, packed
+from schuss.data.tables.chunks import Chunk
 from schuss.data.tables.frames import chunk_of, names_of
 
 
@@ -160,4 +160,4 @@ def _typed_chunk(table: Any, request: Request, origin: Callable[[int], str]) -> 
     as_text = {request.columns[name] for name in request.text_columns if name in request.columns}
     chunk = chunk_of(table, list(request.columns.values()), as_text)
     columns = dict(zip(request.columns, chunk.columns.values(), strict=True))
-    return Chunk(chunk.rows, packed(columns), origin=origin, findings=Findings())
+    return Chunk(chunk.rows, columns, origin=origin, findings=Findings())

@@ -90,6 +90,7 @@ class Roles:
                 chunk.offset = np.log(self._numbers(chunk, self.exposure))
         taken = {self.target, self.weight, self.exposure}.difference(self.features)
         chunk.columns = {name: column for name, column in columns.items() if name not in taken}
+        chunk.pack()
         return chunk
 
     @staticmethod

@@ -138,7 +138,7 @@ class Encoder:
             return _from_indices(chunk.matrix, range(first, first + self.schema.features))
         if encoding is not None and encoding.indices is None and chunk.columns:
             return encoding.transform(chunk)
-        matrix = _as_numbers(chunk) if chunk.matrix is None else chunk.matrix
+        matrix: Any = _as_numbers(chunk) if chunk.columns else chunk.matrix
         check_features(matrix.shape[1], self.schema)
         if encoding is not None and not encoding.plain:
             raise ValueError(

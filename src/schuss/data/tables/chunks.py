@@ -1,6 +1,9 @@
 """Rows of a table with typed columns, before they are encoded."""
 
+import math
+import mmap
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -115,12 +118,33 @@ class Chunk:
         if bad.any():
             raise ValueError(f"Column {quoted(name)} {problem} at {self.place(int(bad.argmax()))}.")
 
+    def pack(self) -> None:
+        """Copy the doubles into one allocation, which goes back to the system when it is freed."""
+        doubles = {name: c for name, c in self.columns.items() if c.kind == "number" and c[0].itemsize == 8}
+        if not doubles or not self.rows:
+            return
+        lines = np.stack([column[0] for column in doubles.values()], out=_mapped((len(doubles), self.rows)))
+        self.columns = self.columns | dict(zip(doubles, map(Numbers, lines), strict=True))
+        if len(doubles) == len(self.columns):
+            self.matrix = lines.T
 
-def packed(columns: dict[str, Column]) -> dict[str, Column]:
-    """The columns with their doubles in one allocation, which goes back to the system when it is freed."""
-    doubles = {name: c for name, c in columns.items() if isinstance(c, Numbers) and c.values.itemsize == 8}
-    rows = zip(doubles.items(), np.array([column.values for column in doubles.values()]), strict=True)
-    return columns | {name: Numbers(values, column.kind) for (name, column), values in rows}
+    def __getstate__(self) -> dict[str, Any]:
+        """Columns that are views of the matrix travel and spill as their names alone."""
+        return vars(self) if self.matrix is None else vars(self) | {"columns": list(self.columns)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.matrix is not None:
+            lines = self.matrix.T if self.columns else ()
+            self.columns = dict(zip(self.columns, map(Numbers, lines), strict=True))
+
+
+def _mapped(shape: tuple[int, int]) -> Array:
+    """Doubles straight from the system. An allocator may keep freed memory, which would double the peak."""
+    memory = mmap.mmap(-1, 8 * math.prod(shape), access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # where the system has large pages
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory).reshape(shape)
 
 
 def text_of(array: Any, kind: str = "text") -> Text:

@@ -78,7 +78,7 @@ class Encoding:
 
     def _takes_as_it_is(self, chunk: Chunk) -> bool:
         matrix: Any = chunk.matrix
-        if not self.plain or matrix.shape[1] != self.width or self._has_dates:
+        if not self.plain or list(chunk.columns) != self.used or self._has_dates:
             return False
         with np.errstate(invalid="ignore", over="ignore"):
             return math.isfinite(matrix.sum())

@@ -152,9 +152,7 @@ class TargetNumbers:
                 )
             return target.values
         if not isinstance(target, Text) and self._classes.dtype.kind in "biuf":
-            order = np.argsort(self._classes)
-            places = order.take(np.searchsorted(self._classes[order], target.values), mode="clip")
-            places[self._classes[places] != target.values] = -1
+            places = _places_among(self._classes, target.values)
         else:
             text = target if isinstance(target, Text) else as_levels(target)
             places = text.spread(np.array(self._finder.find(text.levels.to_pylist(), -1, -1), int), -1)
@@ -165,6 +163,15 @@ class TargetNumbers:
                 f"which is not among the model's classes ({listed(self._labels)})."
             )
         return places.astype(float)
+
+
+def _places_among(classes: Array, values: Array) -> Array:
+    """Each value's place among the classes, or -1."""
+    if len(classes) == 2:  # much quicker than a search, and streamed rows come here in every pass
+        return (values == classes[0]) + np.int8(2) * (values == classes[1]) - np.int8(1)
+    order = np.argsort(classes)
+    places = order.take(np.searchsorted(classes[order], values), mode="clip")
+    return np.where(classes[places] == values, places, -1)
 
 
 def _label(target: Any, row: int) -> str:
