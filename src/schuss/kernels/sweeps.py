@@ -126,7 +126,7 @@ def _catch_up(W: Array, j: int, missed: float, rate: float, penalty: Any, units:
 def _touch(
     X: Any, order: Array, first: int, count: int, t: int, rate: float,
     W: Array, penalty: Any, units: Any, lazy: Any,
-) -> int:  # fmt: skip
+) -> Any:  # fmt: skip
     """List the columns that a batch touches after those that every step does, and count them."""
     touched, missed, visits, always, exact = lazy
     found = np.uint64(always)
@@ -206,7 +206,7 @@ def _batch_size(batch: Any, most: Any) -> Any:
 def sweep(
     loss: Any, rule: Any, X: Any, rows: Any, order: Array, seed: int, roster: Array, start: int, stop: int,
     batch: Any, t: int, rates: Array, mean_weight: float, W: Array, state: Array, G: Array, penalty: Any,
-    units: Any, fit_intercept: bool, lazy: Any, paid: Any, snapshots: Array, progress: Array,
+    units: Any, fit_intercept: bool, lazy: Any, decay: Any, paid: Any, snapshots: Array, progress: Array,
     z: Array, work: Array, several: Any,
 ) -> int:  # fmt: skip
     """One epoch over `order[start:stop]` for each rate; returns the new count of updates t.
@@ -215,9 +215,10 @@ def sweep(
     empty, it gets the coefficients after each epoch. A `batch` of None is 1, which compiles to no loops
     over rows. `progress` shows a `scout` the place in the order.
 
-    A `rule` of None is plain SGD with one strength of each penalty, and batches that fit in a tile. Its
-    decay is kept in one number, so a step costs only its rows. So is the sum of its L1 steps, of which
-    `paid` holds what each column of a sparse X has had. Other sparse steps skip columns if `lazy` is given.
+    Plain SGD whose batches fit in a tile may come as no `rule` and its one L2 strength, `decay`. That is
+    kept in one number, so a step costs only its rows. So is the sum of its L1 steps, of which `paid`
+    holds what each column of a sparse X has had. Other sparse steps skip columns if `lazy` is given.
+    Numba compiles no branch that needs an argument which is None.
     """
     last, tile = state.shape[2] - 1, z.shape[1]
     for epoch in range(len(rates)):
@@ -227,12 +228,12 @@ def sweep(
         for begin in range(start, stop, _batch_size(batch, stop)):
             size, progress[0] = _batch_size(batch, stop - begin), begin
             share, t = 1 / (size * mean_weight), t + 1
-            if rule is None:
+            if decay is not None:
                 if paid is not None:
                     _collect_touched(X, order, begin, size, W, owed, paid, outputs_of(z, several))
                 _slopes(loss, X, rows, order, begin, size, W, last, scale, z, work, several)
-                scale *= 1 - rate * penalty[0]
-                length, owed = -rate * share / scale, owed + rate * penalty[1] / scale
+                scale *= 1 - rate * decay
+                length, owed = -rate * share / scale, owed + rate * at(penalty[1], 0) / scale
                 for k in range(outputs_of(z, several)):
                     total = 0.0
                     for i in range(size):
@@ -247,6 +248,7 @@ def sweep(
                         _collect_all(W, owed, paid)
                     _rescale(W, last, scale, W)
                     scale, owed = 1.0, 0.0
+            if rule is None:
                 continue
             if lazy is not None:
                 found = _touch(X, order, begin, size, t, rate, W, penalty, units, lazy)

@@ -9,6 +9,7 @@ import numpy as np
 
 from schuss.aliases import Array
 from schuss.data.blocks import Block
+from schuss.data.sources import MemorySource
 from schuss.losses import Loss
 from schuss.objective import Objective
 from schuss.solvers.stepping import Position, Stepper, Sweeper
@@ -35,8 +36,9 @@ class Moments:
         One chunk of a stream says little of all targets. Its constant model has the given `scores`, and its
         classes count as equally common.
         """
-        _, means, variances = objective.spread()
-        if not math.isfinite(variances.sum()):
+        with np.errstate(all="ignore"):
+            _, means, variances = _without_duplicates(objective).spread()
+        if not math.isfinite(means.sum() + variances.sum()):
             objective.refuse_bad_values()
         loss, mean = objective.loss, objective.target_means
         if loss.labelled:
@@ -71,6 +73,16 @@ class Moments:
         curvatures = np.concatenate([self.curvature * variances + objective.penalty.l2, [self.curvature]])
         scale = np.where(curvatures > 1e-300, curvatures, np.inf) ** -0.5
         return centre, scale, np.sqrt(np.where(self.losses > 0, self.losses, 1.0))
+
+
+def _without_duplicates(objective: Objective) -> Objective:
+    """SciPy lets an entry be stored as several that add up, but their squares would not."""
+    block = objective.source.whole
+    if block is None or not block.sparse or block.X.has_canonical_format:
+        return objective
+    X = block.X.copy()
+    X.sum_duplicates()
+    return objective.over(MemorySource([replace(block, X=X)]))
 
 
 def _constant_losses(loss: Loss, scores: Array, block: Block) -> Array:

@@ -122,6 +122,7 @@ class Sweeper:
         length, batch, fastest = len(roster) or block.rows, min(self.batch, block.rows), float(rates.max())
         direct = self._in_one_number(block, batch, fastest)
         lazy = None if direct else self._laziness(block, fastest, updates)
+        decay = self.penalty.l2 if direct else None
         paid = np.zeros(width - 1) if direct and self.penalty.has_l1 else None
         G, tile, progress = np.zeros(W.shape), padded(min(batch, _TILE)), np.zeros(1, np.int64)
         scratch = np.empty((outputs, tile)), work_lines(tile), True if outputs > 1 else None
@@ -131,7 +132,7 @@ class Sweeper:
                 self.loss, None if direct else self.rule, X, rows, order, seed, roster,
                 start, stop, None if self.batch == 1 < block.rows else batch, updates, rates[epochs],
                 self.mean_weight, W, slots, G, (self.penalty.l2, self.penalty.l1), self.units,
-                self.fit_intercept, lazy, paid, snapshots[epochs], progress, *scratch,
+                self.fit_intercept, lazy, decay, paid, snapshots[epochs], progress, *scratch,
             )  # fmt: skip
 
         cost, seed, rows = (
@@ -152,8 +153,8 @@ class Sweeper:
                     coming = Task(_order, length, seed + epoch + 1, roster)
                 order = order[: int(min(length, (self.last_update - updates) * batch))]
                 with feeding.scouted(block, order, batch, progress):
-                    for piece in feeding.pieces(X, rows, order, batch, stride):
-                        updates = run(*piece, -1, slice(epoch, epoch + 1))
+                    for part, its_rows, places, start, stop in feeding.pieces(X, rows, order, batch, stride):
+                        updates = run(part, its_rows, places, start, stop, -1, slice(epoch, epoch + 1))
         return Position(W[:, :width].copy(), slots, updates, position.epochs)
 
 
