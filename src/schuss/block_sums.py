@@ -58,6 +58,7 @@ class _Pass:
         entries = X.nnz if sparse else X.size
         self.cost = pass_cost(self.rows, entries, sparse, outputs)
         self.several = True if outputs > 1 else None
+        self.starts = X.indptr if sparse and entries > 10 * self.rows else None
         self.by_entry = sparse and outputs > 1
         # A tile stays in the cache between its two products.
         if sparse or X.flags.fnc:
@@ -118,7 +119,7 @@ def evaluate(
             loss, X, rows, start, stop, W, outputs, G[part], totals[part], kept, scratch, plan.spare(), plan.several
         )  # fmt: skip
 
-    over_rows(work, plan.rows, plan.cost, parts)
+    over_rows(work, plan.rows, plan.cost, parts, plan.starts)
     if keep:
         block.cache["curve"] = loss, theta, kept
     return _sum_parts(totals)[: plan.outputs], plan.total(G) if gradient else None
@@ -212,7 +213,8 @@ def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple
         curve = _own_curvatures(curve) if loss.coupled else curve
     X, h = kernel_view(block)[0], curve[0] if len(curve) == 1 else curve.mean(axis=0)
     cost = pass_cost(block.rows, block.entries, block.sparse, 1)
-    out = np.zeros((parts_for(cost, 2 * len(shift)), 2, len(shift) + 8))
+    order: Any = "F" if block.sparse else "C"  # a sparse entry then touches one cache line
+    out = [np.zeros((2, len(shift) + 8), order=order) for _ in range(parts_for(cost, 2 * len(shift)))]
     offsets = _NO_LINE if block.sparse and not shift.any() else shift
     over_rows(lambda part, *span: passes.moments(X, h, *span, offsets, out[part]), block.rows, cost, len(out))
     return curve.sum(axis=1), _sum_parts(out)[:, : len(shift)]

@@ -86,7 +86,8 @@ def _add_dense_rows(
     for done in range(0, count, len(tile)):
         height = min(len(tile), count - done)
         _fill_tile(X, order, first + done, height, h[done:], shift, tile)
-        add_gram(tile, height, out)
+        later = first + done + height
+        add_gram(tile, height, out, X[later : later + (height if order is None else 0)])
 
 
 @by_type

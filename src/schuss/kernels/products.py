@@ -134,7 +134,7 @@ def _emit_combine(window: _Window, R: Memory, out: Memory, several: Any, ahead: 
     def panel(column: Value, width: int, last_lanes: Value | None) -> None:
         def block(k: Value, depth: int) -> None:
             _combine_block(
-                window, lambda d, i: R.item(k + d, i), out, k, depth, column, width, last_lanes, ahead
+                window, lambda d, i: R.item(k + d, i), out, k, [width] * depth, column, last_lanes, ahead
             )
 
         if several is None:
@@ -155,43 +155,60 @@ def _emit_combine(window: _Window, R: Memory, out: Memory, several: Any, ahead: 
 
 
 def _combine_block(
-    window: _Window, factor: Callable[[int, Value], Value], out: Memory, k: Value, depth: int,
-    column: Value, width: int, last_lanes: Value | None = None, ahead: Value | None = None,
+    window: _Window, factor: Callable[[int, Value], Value], out: Memory, k: Value, widths: list[int],
+    column: Value, last_lanes: Value | None = None, ahead: Value | None = None,
 ) -> None:  # fmt: skip
-    sums = [[Variable(window.builder) for _ in range(width)] for _ in range(depth)]
-    places = [column + v * LANES for v in range(width)]
+    """Line k + d of `out` gets `widths[d]` vectors, from `column` on."""
+    sums = [[Variable(window.builder) for _ in range(width)] for width in widths]
+    places, depth = [column + v * LANES for v in range(max(widths))], len(widths)
     with Cursor(window.zero, window.count).steps(1) as i:
         row = window.row(i)
         entries = [window.read(row, place, last_lanes if place is places[-1] else None) for place in places]
         for d in range(depth):
             spread = factor(d, i).spread()
-            for total, entry in zip(sums[d], entries, strict=True):
+            for total, entry in zip(sums[d], entries, strict=False):
                 total.add(spread * entry)
         if ahead is not None:
             coming = window.later_row(i + ahead)
             for place in places[:: window.vectors_in_line]:
                 window.A.prefetch(coming, window.left + place)
     for d in range(depth):
-        for total, place in zip(sums[d], places, strict=True):
+        for total, place in zip(sums[d], places, strict=False):
             out.add(total.value, k + d, place)
 
 
 @intrinsic
-def add_gram(typing: Any, A: Any, count: Any, out: Any) -> Any:
+def add_gram(typing: Any, A: Any, count: Any, out: Any, coming: Any) -> Any:
     """Add AᵀA over A's first `count` rows to the lower triangle of `out`, whose size is padded.
 
-    A few entries above the diagonal change too.
+    A few entries above the diagonal change too. `coming` is prefetched bit by bit, if it is in C order.
     """
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        tile, rows, total = wrap(context, builder, signature, arguments)
+        tile, rows, total, later = wrap(context, builder, signature, arguments)
         zero, size = constant(rows, 0), total.shape[0]
         window, columns = _Window(tile, None, zero, rows, zero, size), Cursor(zero, size)
-        for width in (3, 2, 1):
-            with columns.steps(width * LANES) as column, Cursor(column, size).steps(4) as k:
-                _combine_block(window, lambda d, i: tile.item(i, k + d), total, k, 4, column, width)
+        items, in_line = later.shape[0] * later.shape[1] * int(coming.layout == "C"), 512 // coming.dtype.bitwidth
+        share, fetched = items * (24 * LANES) / (size * size) + in_line, Variable(builder, zero.ir.type)
 
-    return types.void(A, types.intp, out), lower
+        def block(k: Value, widths: list[int], column: Value) -> None:
+            start = fetched.value
+            lines = Cursor(start, (start + share < items).choose(start + share, items))
+            with lines.steps(in_line) as place:
+                later.prefetch(zero, place)
+            fetched.add(lines.position - start)
+            _combine_block(window, lambda d, i: tile.item(i, k + d), total, k, widths, column)
+
+        for width in (3, 2, 1):
+            with columns.steps(width * LANES) as column:
+                # The first lines of a panel end at the diagonal, so eight of them fit in the registers.
+                head = min(width, 2) * LANES // 8 * 8
+                for first in range(0, head, 8):
+                    block(column + first, [(first + d) // LANES + 1 for d in range(8)], column)
+                with Cursor(column + head, size).steps(4) as k:
+                    block(k, [width] * 4, column)
+
+    return types.void(A, types.intp, out, coming), lower
 
 
 @intrinsic

@@ -7,6 +7,7 @@ job writes to its own output, and callers add the parts in order, so timing neve
 import ctypes
 import os
 import threading
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -193,13 +194,19 @@ def _finish(tasks: list[Task]) -> list[Any]:
     return [task.result() for task in tasks]
 
 
-def over_rows(work: Callable[[int, int, int], Any], rows: int, cost: float, parts: int) -> None:
-    """Call `work(part, start, stop)` on ranges that cover the rows, with all parts at once."""
+def over_rows(work: Callable[[int, int, int], Any], rows: int, cost: float, parts: int, starts: Any = None) -> None:
+    """Call `work(part, start, stop)` on ranges that cover the rows, with all parts at once.
+
+    The ranges have equal numbers of rows or, given the `starts` of sparse rows, of entries.
+    """
     if parts == 1 and cost <= LONGEST_CALL:
         work(0, 0, rows)
         return
     ranges = parts * (1 + int(cost // (parts * LONGEST_CALL)))
     edges = [rows * number // ranges for number in range(ranges + 1)]
+    if starts is not None:
+        shares = [int(starts[-1]) * number // ranges for number in range(1, ranges)]
+        edges[1:-1] = [bisect_left(starts, share) for share in shares]
     for first in range(0, ranges, parts):
         others = [Task(work, part, edges[first + part], edges[first + part + 1]) for part in range(1, parts)]
         work(0, edges[first], edges[first + 1])

@@ -1,7 +1,9 @@
 """The solver behind `"auto"`: Newton's method with a line search, on whichever curvature is cheapest."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +49,7 @@ class Newton:
             if not math.isfinite(self.point.value):
                 raise ValueError("y or offset has values so large that the loss overflows. Rescale them.")
         self.start, self.start_loss = self.point.theta, self.point.value
-        self._proposal: Proposal | None = None
+        self._proposal: Any = None
 
     @property
     def method(self) -> str:
@@ -207,34 +209,32 @@ class Newton:
             return messages.out_of_steps(len(history), gap)
         return None
 
-    def run(self, most: int) -> Verdict | None:
-        """Advance to the end with no history, and say how it ended if it did."""
+    def run(self, most: int, is_idle: Callable[[Proposal], bool]) -> tuple[Verdict | None, Proposal]:
+        """Advance with no history, to the end or until the next step `is_idle`. Returns both."""
         for _ in range(most):
             self.advance(1)
-            if self._ending is not None:
+            if self._ending is not None or is_idle(self._proposal):
                 break
-        return self._ending
+        return self._ending, self._proposal
 
 
 def _rough_optimum(sample: Objective, whole: Objective) -> Array | None:
     """The sample's optimum, found about as closely as it resembles that of all rows."""
+    share = 0.05 * sample.size / sample.source.rows
     try:
-        solver = Newton(sample, None, 0.3 * sample.size / sample.source.rows, precise=False)
+        solver = Newton(sample, None, share, precise=False)
     except ValueError:
         whole.refuse_bad_values()  # with the row's own number
         raise
-    return None if solver.run(30) is messages.SEPARATED else solver.point.theta
+    ending = solver.run(30, lambda proposal: proposal.decrease < share * solver.point.value)[0]
+    return None if ending is messages.SEPARATED else solver.point.theta
 
 
 def _solve_narrowed(objective: Objective, start: Array, gap: float, share: float) -> tuple[Point, Proposal]:
     solver = Newton(objective, start, 1.0, precise=False, narrowed=True)
     solver.tol = gap / max(solver.start_loss, 1e-300)
-    for _ in range(1000):
-        ending, proposal = solver.run(1), solver._proposal
-        assert proposal is not None
-        if ending or proposal.decrease < share * (solver.start_loss - solver.point.value):
-            break
-    return solver.point, proposal
+    last = solver.run(1000, lambda proposal: proposal.decrease < share * (solver.start_loss - solver.point.value))[1]
+    return solver.point, last
 
 
 class EachTarget:
