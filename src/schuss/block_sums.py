@@ -15,6 +15,7 @@ from schuss.data.arrays import check_finite
 from schuss.data.blocks import Block
 from schuss.data.sources import add
 from schuss.kernels import grams, passes
+from schuss.kernels.bridge import specialised
 from schuss.kernels.products import padded
 from schuss.kernels.storage import for_kernels
 from schuss.kernels.threads import LONGEST_CALL, over_rows, parts_for
@@ -59,6 +60,7 @@ class _Pass:
         self.cost = pass_cost(self.rows, entries, sparse, outputs)
         self.several = True if outputs > 1 else None
         self.starts = X.indptr if sparse and entries > 10 * self.rows else None
+        self.kernels: dict[Any, Callable[..., None]] = {}
         self.by_entry = sparse and outputs > 1
         # A tile stays in the cache between its two products.
         if sparse or X.flags.fnc:
@@ -112,12 +114,16 @@ def evaluate(
     G = plan.gradients(parts) if gradient else [absent] * parts
     totals = np.zeros((parts, plan.outputs + 8, 2))
     kept = np.empty((outputs, plan.rows)) if keep else _NO_LINES
+    kind = type(loss), outputs, gradient, W.strides, W.dtype  # the block fixes all other types
 
     def work(part: int, start: int, stop: int) -> None:
         scratch = np.empty((2 * plan.outputs + WORK_LINES, plan.tile))
-        passes.evaluate(
+        arguments = (
             loss, X, rows, start, stop, W, outputs, G[part], totals[part], kept, scratch, plan.spare(), plan.several
         )  # fmt: skip
+        if kind not in plan.kernels:
+            plan.kernels[kind] = specialised(passes.evaluate, *arguments)
+        plan.kernels[kind](*arguments)
 
     over_rows(work, plan.rows, plan.cost, parts, plan.starts)
     if keep:
@@ -202,7 +208,7 @@ def _own_curvatures(curve: Array) -> Array:
 
 
 def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple[Array, Array]:
-    """Each output's sum of curvatures, and the sums of x and x² under their mean over the outputs.
+    """Each output's sum of curvatures, and the sums of x, x² and |x| under their mean over the outputs.
 
     Without `theta`, the rows' weights stand in for curvatures.
     """
@@ -214,7 +220,7 @@ def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple
     X, h = kernel_view(block)[0], curve[0] if len(curve) == 1 else curve.mean(axis=0)
     cost = pass_cost(block.rows, block.entries, block.sparse, 1)
     order: Any = "F" if block.sparse else "C"  # a sparse entry then touches one cache line
-    out = [np.zeros((2, len(shift) + 8), order=order) for _ in range(parts_for(cost, 2 * len(shift)))]
+    out = [np.zeros((3, len(shift) + 8), order=order) for _ in range(parts_for(cost, 3 * len(shift)))]
     offsets = _NO_LINE if block.sparse and not shift.any() else shift
     over_rows(lambda part, *span: passes.moments(X, h, *span, offsets, out[part]), block.rows, cost, len(out))
     return curve.sum(axis=1), _sum_parts(out)[:, : len(shift)]
@@ -252,9 +258,9 @@ def class_hessians(loss: Loss, theta: Array, shift: Array, kept: float, block: B
     def hessian_of(k: int) -> Array:
         running = np.cumsum(own[k])
         stride = running[-1] / kept
-        rows, times = np.unique(running.searchsorted((np.arange(kept) + 0.5) * stride), return_counts=True)
-        h = np.where(own[k, rows] > stride, own[k, rows], stride * times)
-        return gram(block.take(rows), h, shift)
+        rows = running.searchsorted(np.arange(0.5, kept) * stride)
+        rows = rows[np.r_[True, rows[1:] != rows[:-1]]]  # one that spans several steps has its own curvature
+        return gram(block.take(rows), np.maximum(own[k, rows], stride), shift)
 
     return hessian_of
 

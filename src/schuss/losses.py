@@ -19,6 +19,8 @@ class Loss(Formula):
     labelled: ClassVar[bool] = False
     # The loss is the squared error, whose curvature is the same at every score.
     quadratic: ClassVar[bool] = False
+    # Scores have no units, and the curvature fades or grows exponentially as they move.
+    saturates: ClassVar[bool] = False
     # A row's scores enter its loss together.
     coupled: ClassVar[bool] = False
 
@@ -110,7 +112,7 @@ class Huber(Loss):
 class Logistic(Loss):
     """log(1 + eᶻ) − yz for y in {0, 1}, in forms that keep their digits at any z."""
 
-    labelled = True
+    labelled = saturates = True
 
     def value(self, y: Real, z: Real) -> Real:
         return log1p(exp(-abs(z))) + choose(z > 0, 1.0 - y, -y) * z
@@ -157,6 +159,8 @@ class Logistic(Loss):
 class Poisson(Loss):
     """eᶻ − yz + y log y − y, which is half the deviance. The score is the share of it explained."""
 
+    saturates = True
+
     def value(self, y: Real, z: Real) -> Real:
         return exp(z) - y - y * (z - log(choose(y > 1e-300, y, 1.0)))
 
@@ -194,7 +198,7 @@ class Softmax(Loss):
     probabilities p, the slope is p less 1 at the true class, and the curvature is diag(p) − ppᵀ.
     """
 
-    labelled = True
+    labelled = saturates = True
     coupled = True
 
     def normalise(self, y: Array, z: Array, rows: int, value: Array, error: Array, total: Array) -> None:
@@ -216,7 +220,7 @@ class Softmax(Loss):
             error[i] = value[i] > 0
             if value[i] == 0 and total[i] >= 2:
                 for k in range(int(y[i])):
-                    error[i] = max(error[i], z[k, i] == 1)
+                    error[i] = max(error[i], 1.0 * (z[k, i] == 1))
         for i in range(rows):
             value[i] += log(total[i])
             total[i] = 1 / total[i]

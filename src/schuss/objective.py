@@ -87,8 +87,10 @@ class Objective:
     @cached_property
     def _constant_scores(self) -> Array:
         means = self.target_means
+        if self.loss.labelled:
+            return self.loss.link(np.minimum(np.maximum(means, 1e-12), 1 - 1e-12))
         with np.errstate(divide="ignore"):
-            scores = self.loss.link(np.clip(means, 1e-12, 1 - 1e-12) if self.loss.labelled else means)
+            scores = self.loss.link(means)
         return np.where(scores > -np.inf, scores, -30.0)
 
     def null_model(self) -> Array:
@@ -104,11 +106,13 @@ class Objective:
         totals, gradient = self.source.sum(
             partial(block_sums.evaluate, self.loss, theta, self.outputs, True, keep)
         )
-        gradient, strengths = np.divide(gradient, self.weight, order="C"), self.strengths
-        totals /= self.weight
-        values = totals[:, 0] if strengths.absent else totals[:, 0] + strengths.value(theta)
-        if strengths.has_l2:
-            gradient += strengths.l2 * theta
+        share, strengths = 1 / self.weight, self.strengths
+        gradient, totals = np.multiply(gradient, share, order="C"), totals * share
+        values = totals[:, 0]
+        if not strengths.absent:
+            penalty, pull = strengths.value_and_pull(theta)
+            values += penalty
+            gradient += pull
         if not self.fit_intercept:
             gradient[:, -1] = 0.0
         return Point(theta, values, totals[:, 1], gradient, sum(values.tolist()))
@@ -127,7 +131,7 @@ class Objective:
             partial(block_sums.evaluate, self.loss, stacked, self.outputs, False, False)
         )[0]
         totals = totals.reshape(len(thetas), self.outputs, 2) / self.weight
-        return totals[..., 0] + self.strengths.value(thetas), totals[..., 1]
+        return totals[..., 0] + self.strengths.value_and_pull(thetas)[0], totals[..., 1]
 
     def scores(self, errors: Array) -> Array:
         """Accuracy, or the share of a constant model's error that is explained, for each row of errors."""
@@ -188,12 +192,18 @@ class Objective:
         """
         work = partial(block_sums.moments, self.loss, theta, self.shift)
         curvatures, sums = self.source.sum(work) if theta is None else self._sum_in_pieces(work)
-        first, second = sums / max(curvatures.mean(), 1e-300)
+        first, second = sums[:2] / max(curvatures.mean(), 1e-300)
         if not self.fit_intercept:
             return curvatures / self.weight, np.zeros(len(first)), second
         variances = second - first * first
         variances[variances <= 1e-12 * second] = 0.0
         return curvatures / self.weight, first + self.shift, variances
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        """How far each column lies from its usual value, in the rows where it does: 1 for a rare dummy."""
+        _, squares, sizes = self.source.sum(partial(block_sums.moments, self.loss, None, self.shift))[1]
+        return squares / (sizes + 1e-300)
 
     def product(self, theta: Array, direction: Array) -> Array:
         """The Hessian at `theta` times a direction."""

@@ -32,10 +32,11 @@ class Penalty:
         strength = self.l1 + self.l2
         return bool(strength.all() if isinstance(strength, np.ndarray) else strength)
 
-    def value(self, w: Array) -> Any:
-        """The penalty on each row of w."""
-        value = np.vecdot(w, self.l2 * w) / 2 if self.has_l2 else 0.0
-        return value + (self.l1 * np.abs(w)).sum(axis=-1) if self.has_l1 else value
+    def value_and_pull(self, w: Array) -> tuple[Any, Any]:
+        """The penalty on each row of w, and the gradient of its L2 term."""
+        pull = self.l2 * w if self.has_l2 else 0.0
+        value = 0.5 * np.vecdot(w, pull) if self.has_l2 else 0.0
+        return value + (self.l1 * np.abs(w)).sum(axis=-1) if self.has_l1 else value, pull
 
     def steepest(self, w: Array, gradient: Array) -> Array:
         """The smallest subgradient at w, given the smooth part's gradient. It is zero at the optimum."""

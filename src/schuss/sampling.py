@@ -22,7 +22,7 @@ def telling_sample(source: Source, rows: int) -> Block:
     That takes a pass, so a pilot sample decides whether it is needed. The weights keep sums unbiased.
     """
     pilot = source.sample(min(rows, 1000) if source.whole else rows)
-    weight, (sums, squares) = block_sums.moments(None, None, origin := _origin(pilot), pilot)
+    weight, (sums, squares, _) = block_sums.moments(None, None, origin := _origin(pilot), pilot)
     if not (pilot.rows and weight[0] > 0 and np.isfinite(squares).all()):
         return source.sample(rows)
     means = sums / weight * (not source.sparse)  # a sparse row is read only where it has entries

@@ -67,7 +67,7 @@ def transposed_product(
 
 @kernel
 def moments(X: Any, h: Array, start: int, stop: int, shift: Array, out: Array) -> None:
-    """out[j] += Σᵢ hᵢ · (x, x²), where x is X[i, j] − shift[j]. Sparse X shifts only what it stores."""
+    """out[:, j] += Σᵢ hᵢ · (x, x², |x|), where x is X[i, j] − shift[j]. Sparse X shifts only what it stores."""
     _add_moments(X, h, start, stop, shift, out)
 
 
@@ -83,17 +83,20 @@ def _row_moments(X: Array, h: Array, start: int, stop: int, shift: Array, out: A
             x = X[i, j] - shift[j]
             out[0, j] += weight * x
             out[1, j] += weight * x * x
+            out[2, j] += weight * abs(x)
 
 
 def _column_moments(X: Array, h: Array, start: int, stop: int, shift: Array, out: Array) -> None:
     for j in range(X.shape[1]):
-        total = squares = 0.0
+        total = squares = sizes = 0.0
         for i in range(np.uint64(start), np.uint64(stop)):
             x = X[i, j] - shift[j]
             total += h[i] * x
             squares += h[i] * x * x
+            sizes += h[i] * abs(x)
         out[0, j] += total
         out[1, j] += squares
+        out[2, j] += sizes
 
 
 def _sparse_moments(X: Any, h: Array, start: int, stop: int, shift: Array, out: Array) -> None:
@@ -106,6 +109,7 @@ def _sparse_moments(X: Any, h: Array, start: int, stop: int, shift: Array, out: 
             x = values[entry] - shift[j] if shift.size else np.float64(values[entry])
             out[0, j] += weight * x
             out[1, j] += weight * x * x
+            out[2, j] += weight * abs(x)
 
 
 @kernel

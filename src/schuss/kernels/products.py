@@ -83,7 +83,7 @@ def _dot_block(
     window: _Window, V: Memory, out: Memory, i: Value, height: int, k: Value, depth: int, ahead: Value | None
 ) -> None:
     rows = [window.row(i + r) for r in range(height)]
-    coming = [] if ahead is None else [window.later_row(i + ahead + r) for r in range(height)]
+    coming = [] if ahead is None else [window.later_row(i + ahead + r) for r in range(4)]
     # A lone sum waits on itself at every step, so it is split into several chains.
     chains = 4 if height * depth == 1 else 2 if depth == 1 else 1
     sums = [[[Variable(window.builder) for _ in range(chains)] for _ in rows] for _ in range(depth)]
@@ -94,8 +94,10 @@ def _dot_block(
             entries = window.read(row, column, lanes)
             for d, factor in enumerate(factors):
                 sums[d][r][chain].add(entries * factor)
-        for row in coming * (chain % window.vectors_in_line == 0):
-            window.A.prefetch(row, window.left + column)
+        # Memory serves four streams far faster than one, so a lone row fetches a quarter of four others.
+        for r, row in enumerate(coming * (chain % window.vectors_in_line == 0)):
+            place = column if height == 4 else (column + window.length * (3 - r)) / 4
+            window.A.prefetch(row, window.left + place)
 
     columns = Cursor(window.zero, window.length)
     for run in sorted({chains, 1}, reverse=True):

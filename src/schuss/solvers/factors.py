@@ -25,11 +25,11 @@ class Factor:
     `matrix` is the Hessian times `scale` on both sides, which gives it a unit diagonal.
     """
 
-    def __init__(self, objective: Objective, theta: Array, H: Array, centre: Any, exact: bool) -> None:
-        self.objective, self.centre, self.sound = objective, centre, False
+    def __init__(self, objective: Objective, theta: Array, ridge: Any, H: Array, centre: Any, exact: bool) -> None:
+        self.objective, self.centre, self.sound, self._ridge = objective, centre, False, ridge
         if not objective.penalty.has_l1:
             root, failed = lapack.dpotrf(self._penalised(H.copy()).T, clean=False, overwrite_a=True)
-            pivot = 0.0 if failed else (root.diagonal() ** 2 / self.diagonal.ravel()).min()
+            pivot = 0.0 if failed else _least(root.diagonal() ** 2 / self.diagonal.ravel())
             if pivot > _LEAST_PIVOT:
                 self._solve: Callable[[Array], Array] = lambda right: lapack.dpotrs(root, right)[0]
                 self.sound = pivot > _SOUND_PIVOT
@@ -77,7 +77,7 @@ class Factor:
             free = slice(-1 if objective.penalty.has_l1 else 0, None)
             blocks[:, free, :, free] += np.einsum("kikj->ij", blocks)[free, None, free] / len(blocks) ** 2
         diagonal = H.reshape(-1)[:: len(H) + 1].reshape(-1, width)
-        diagonal += objective.strengths.l2
+        diagonal += self._ridge
         if not objective.fit_intercept:
             H[width - 1 :: width] = H[:, width - 1 :: width] = 0.0
             diagonal[:, -1] = 1.0
@@ -105,9 +105,15 @@ class Factor:
         objective = self.objective.for_output(0) if shared else self.objective
         direction = uncentred((vector * self.scale).reshape(objective.shape), self.centre)
         product = objective.product(theta[: objective.outputs], direction)
+        product += (self._ridge - objective.strengths.l2) * direction
         return centred(product, self.centre).ravel() * self.scale
 
     def solve(self, gradient: Array) -> Array:
         """The inverse Hessian times a gradient. Several targets share one matrix."""
         step = self._solve(centred(gradient, self.centre).reshape(-1, self.diagonal.size).T)
         return uncentred(step.T.reshape(gradient.shape), self.centre)
+
+
+def _least(values: Array) -> float:
+    """The least value, or NaN if there is one. On a short array `min` takes three times as long."""
+    return values[values.argmin()]

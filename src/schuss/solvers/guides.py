@@ -12,7 +12,11 @@ from schuss.penalties import shrink
 
 
 class Guide(Protocol):
-    """An inverse Hessian. It works on columns centred on `centre`, where `diagonal` is the Hessian's."""
+    """An inverse Hessian. It works on columns centred on `centre`, where `diagonal` is the Hessian's.
+
+    Each kind is made with a `ridge`, which it adds to the loss's curvature along each column: L2 and any
+    damping. The intercept, last, has none.
+    """
 
     centre: Any
     diagonal: Array
@@ -46,12 +50,12 @@ def reciprocal(diagonal: Array) -> Array:
 class Diagonal:
     """Each coefficient's own curvature, once its column is centred."""
 
-    def __init__(self, objective: Objective, theta: Array) -> None:
+    def __init__(self, objective: Objective, theta: Array, ridge: Any) -> None:
         loss = objective.loss
         curvatures, self.centre, variances = objective.spread(None if loss.quadratic else theta)
         curvatures = curvatures * loss.curvature(0.0, 0.0) if loss.quadratic else curvatures
         self.diagonal = np.empty(objective.shape)
-        own = curvatures.mean() * variances + objective.penalty.l2
+        own = curvatures.mean() * variances + np.broadcast_to(ridge, objective.shape[1])[:-1]
         self.diagonal[:, :-1], self.diagonal[:, -1] = own, curvatures * objective.fit_intercept
         self.inverse = np.empty(objective.shape)
         self.inverse[:, :-1], self.inverse[:, -1] = reciprocal(_evened(own, variances > 0)), reciprocal(self.diagonal[:, -1])
@@ -77,7 +81,7 @@ def _evened(curvatures: Array, varying: Array) -> Array:
 class ClassBlocks:
     """For softmax, each class's own block of the Hessian. Single precision halves the cost of a solve."""
 
-    def __init__(self, objective: Objective, theta: Array, rows_per_class: float) -> None:
+    def __init__(self, objective: Objective, theta: Array, ridge: Any, rows_per_class: float) -> None:
         self.centre, self.diagonal = objective.shift, np.empty(objective.shape)
         self._scale = np.empty(objective.shape)
         hessian_of = objective.class_hessians(theta, rows_per_class)
@@ -85,8 +89,7 @@ class ClassBlocks:
         def factor(k: int) -> Array:
             H = hessian_of(k)
             diagonal = self.diagonal[k]
-            diagonal[:] = H.diagonal()
-            diagonal[:-1] += objective.penalty.l2
+            diagonal[:] = H.diagonal() + ridge
             diagonal[-1] *= objective.fit_intercept
             self._scale[k] = scale = np.sqrt(reciprocal(diagonal))
             H *= scale

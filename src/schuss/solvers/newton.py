@@ -117,7 +117,7 @@ class Newton:
         if not (proposal.exact and objective.loss.quadratic) or objective.visit_cost < _SMALL:
             return False
         theta, values = point.theta + proposal.step, point.values + np.vecdot(proposal.step, point.gradient) / 2
-        errors = values - objective.strengths.value(theta)
+        errors = values - objective.strengths.value_and_pull(theta)[0]
         if not (errors > 1e-3 * point.values).all():
             return False
         self.point = Point(theta, values, errors, np.zeros(theta.shape), float(values.sum()))
@@ -169,7 +169,7 @@ class Newton:
             return None
         if self._at_null and self.model.method.endswith("newton") and objective.loss.labelled:
             length = objective.loss.first_stretch(proposal.decrease)
-        elif -slope > 2 * start.value > 0:  # the model promises more than there is to gain
+        elif proposal.decrease > start.value > 0:  # the model promises more than there is to gain
             length = start.value / -slope
         self._at_null = False
         for attempt in range(40):

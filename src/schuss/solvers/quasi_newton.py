@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,15 @@ from schuss.solvers.lasso import orthant_step, proximal_step
 from schuss.solvers.memory import Memory
 from schuss.solvers.proposals import Proposal
 
-# How many times the gap may exceed the decrease that a rough guide expects, where L2 proves nothing.
-_DOUBT_OF_ROUGH, _DOUBT_WITH_L1 = 3e4, 100.0
+_METHODS = {"diagonal": "l-bfgs", "blocks": "block-l-bfgs", "matrix": "newton"}
+# How many times the gap may exceed the decrease that a step expects: from a rough guide, where L2 proves
+# nothing, and from one that L1 or damping holds back.
+_DOUBT_OF_ROUGH, _DOUBT_OF_HELD_BACK = 3e4, 100.0
 # A sample's Hessian is taken this often before the sample is blamed for a slow pace.
 _TRIES_OF_SAMPLE = 2
 # A rough guide is kept for at least this many steps.
 _PATIENCE = 7
+_REACH = 4.0
 
 
 class QuasiNewton:
@@ -27,36 +31,21 @@ class QuasiNewton:
 
     def __init__(self, objective: Objective, ladder: list[Rung]) -> None:
         self.objective, self._ladder = objective, ladder
-        self._passes = 0
+        self._passes, self._wariness = 0, 0.0
         self._climb(0)
         self._guide: Guide | None = None
         self._memory: Memory | None = None
         self._stretch = 1.0  # the factor on a rough guide that fits the last step
         # Since the guide was made: the first value, the last point and each expected decrease.
-        self._first_value, self._last = math.inf, None
+        self._first_value = math.inf
+        self._last: Point | None = None
         self._decreases: list[float] = []
-
-    _last: Point | None
-
-    @property
-    def method(self) -> str:
-        if self.rung.part == "matrix":
-            return "sampled-newton" if self._sampled else "newton"
-        return "l-bfgs" if self.rung.part == "diagonal" else "block-l-bfgs"
-
-    @property
-    def _sampled(self) -> bool:
-        return self.rung.rows < self.objective.source.rows
 
     @property
     def wants_rows(self) -> bool:
         if self.objective.loss.quadratic:
             return False
         return not self._sampled if self._guide is None else self._on_top
-
-    @property
-    def _on_top(self) -> bool:
-        return self.rung.part == "matrix" and self.rung is self._ladder[-1]
 
     @property
     def _exact(self) -> bool:
@@ -66,12 +55,20 @@ class QuasiNewton:
     def propose(self, point: Point, target: float) -> Proposal:
         self._passes += 1
         proposal = None
+        if self._last is not None and self._fell_short(self._last, point, target):
+            if self._renewals > 1 and self._has_earned_a_climb():
+                self._climb(self._level + 1)
+            self._wariness, self._last = float(self.objective.loss.saturates), None
         if self._guide is not None and self._last is not None and not self._is_cheap_and_stale(point, target):
             self._remember(self._guide, self._last, point)
             proposal = self._step(self._guide, point, target)
             if not self._exact and proposal.gap > target and self._moves_on(proposal, point, target):
                 proposal = None
         proposal = proposal or self._step(self._renew(point), point, target)
+        wild = proposal.decrease > 10 * point.value > 0 and self.rung.part == "matrix"
+        if wild and self.objective.loss.saturates and not self._wariness:
+            self._wariness = 1.0  # it promises more than there is to gain
+            proposal = self._step(self._renew(point), point, target)
         self._last = point
         self._decreases.append(proposal.decrease)
         return proposal
@@ -80,17 +77,38 @@ class QuasiNewton:
         fresh = len(self._decreases) == 1 and self._memory is None
         if self.rung is self._ladder[-1] and (fresh or self._exact):
             return False
-        if fresh or self._sampled:
+        if fresh or self.method == "sampled-newton":
             self._climb(self._level + 1)
         self._last = self._memory = None
         return True
 
     def _climb(self, level: int) -> None:
         self._level = min(level, len(self._ladder) - 1)
-        self.rung = self._ladder[self._level]
+        self.rung = rung = self._ladder[self._level]
+        self._sampled = rung.rows < self.objective.source.rows
+        self._on_top = rung.part == "matrix" and rung is self._ladder[-1]
+        self.method = "sampled-newton" if self._sampled and rung.part == "matrix" else _METHODS[rung.part]
         self.sample, self._renewals = self.objective, 0
         if self._sampled:
             self.sample = self.objective.on_sample(self.rung.rows, telling=self.rung.part == "matrix")
+
+    def _fell_short(self, previous: Point, point: Point, target: float) -> bool:
+        """Whether the line search had to cut the last step to almost nothing."""
+        gain = max(previous.value - point.value, target, 1e-9 * point.value)
+        return self._decreases[-1] > 50 * gain and self._passes > 2
+
+    def _ridge(self, point: Point) -> Any:
+        """L2, and where the curvature cannot be trusted, a damping that fades with the gradient.
+
+        A rare column can lose all its curvature, to thinning or to scores far out, and Newton's step then
+        has no bound. The damping keeps a column from moving its rows' scores much more than `_REACH`.
+        """
+        objective = self.objective
+        share = 1.0 if self.rung.part == "blocks" else self._wariness
+        if not share:
+            return objective.strengths.l2
+        slopes = objective.strengths.steepest(point.theta, centred(point.gradient, objective.centre))
+        return objective.strengths.l2 + np.abs(slopes).max(axis=0) * np.r_[objective.magnitudes * (share / _REACH), 0.0]
 
     def _is_cheap_and_stale(self, point: Point, target: float) -> bool:
         """After a step that gained the share δ, the old Hessian would leave a gap of about δ³."""
@@ -108,13 +126,17 @@ class QuasiNewton:
         """If the loss has hardly moved since the guide was made, nor has most of the curvature."""
         return self._first_value < 1.03 * point.value
 
+    def _has_earned_a_climb(self) -> bool:
+        """Whether the passes so far have cost half as much as the next rung would."""
+        return self.rung is not self._ladder[-1] and self._passes >= self._ladder[self._level + 1].price / 2
+
     def _moves_on(self, proposal: Proposal, point: Point, target: float) -> bool:
         """Whether to make a new guide, on this rung or, having climbed, on the next."""
         rung, age, left = self.rung, len(self._decreases), self._passes_left(proposal, target)
         if rung is not self._ladder[-1]:
             above = self._ladder[self._level + 1]
             ready = above.part != rung.part or self.objective.loss.quadratic or (self._renewals >= _TRIES_OF_SAMPLE and proposal.decrease < 1e-2 * point.value)
-            if ready and left > above.price + 1.5 and self._passes >= above.price / 2:
+            if ready and left > above.price + 1.5 and self._has_earned_a_climb():
                 self._climb(self._level + 1)
                 return True
         if rung.part == "matrix":
@@ -124,16 +146,19 @@ class QuasiNewton:
         return stale and not self.objective.loss.quadratic and left > rung.price + 1.5 and age >= rung.price / 2
 
     def _renew(self, point: Point) -> Guide:
-        rung, sample, theta = self.rung, self.sample, point.theta
+        rung, sample, theta, ridge = self.rung, self.sample, point.theta, self._ridge(point)
         self._first_value, self._decreases = point.value, []
         if rung.part == "diagonal":
-            self._guide = Diagonal(sample, theta)
+            self._guide = Diagonal(sample, theta, ridge)
         elif rung.part == "blocks":
-            self._guide = ClassBlocks(sample, theta, rung.rows_per_class)
+            self._guide = ClassBlocks(sample, theta, ridge, rung.rows_per_class)
         else:
             H = sample.hessian(theta, rung.rows_per_class)
-            self._guide, self._memory = Factor(self.objective, theta, H, sample.centre, self._exact), None
-        self._renewals += 1
+            self._guide, self._memory = Factor(self.objective, theta, ridge, H, sample.centre, self._exact), None
+        if rung is not self._ladder[-1] and rung.part == "matrix" and _has_missed_a_column(self._guide, point):
+            self._climb(self._level + 1)
+            return self._renew(point)
+        self._renewals, self._wariness = self._renewals + 1, self._wariness / 3
         self._fit_stretch(self._guide)
         return self._guide
 
@@ -177,12 +202,14 @@ class QuasiNewton:
         else:
             assert isinstance(guide, Diagonal)
             step, decrease = orthant_step(objective.strengths, guide, point, self._corrected)
-            return Proposal(step, decrease, _DOUBT_WITH_L1 * decrease, guide.diagonal)
+            return Proposal(step, decrease, _DOUBT_OF_HELD_BACK * decrease, guide.diagonal)
         if not isinstance(guide, Factor):
             gap = _DOUBT_OF_ROUGH * decrease
             if decrease < target:
                 gap = min(gap, self._proven_gap(guide, point))
             return Proposal(step, decrease, gap, guide.diagonal)
+        if self._wariness:  # damping makes a step expect too little
+            return Proposal(step, decrease, _DOUBT_OF_HELD_BACK * decrease, guide.diagonal)
         if self._exact:
             return Proposal(step, decrease, 1.5 * decrease, guide.diagonal, guide.sound)
         # All rows have at least the sample's share of its curvature, however unlucky the sample is.
@@ -198,3 +225,12 @@ class QuasiNewton:
         slopes, intercepts = gradient[:, :-1], gradient[:, -1]
         own = intercepts**2 @ reciprocal(guide.diagonal[:, -1])
         return float(np.vecdot(slopes, slopes).sum() / least + own) * 0.6  # a half, and a margin
+
+
+def _has_missed_a_column(guide: Guide, point: Point) -> bool:
+    """Whether a column matters, though it is constant in all rows that the guide has seen."""
+    flat = guide.diagonal[:, :-1] == 0
+    if not flat.any():
+        return False
+    slopes, raw = centred(point.gradient, guide.centre)[:, :-1], point.gradient[:, :-1]
+    return bool((np.abs(slopes) > 1e-6 * np.abs(raw)).any(where=flat))

@@ -29,10 +29,12 @@ class WorkingSet:
     def __init__(self, objective: Objective, solve: Solve) -> None:
         self.objective, self._solve = objective, solve
         self._columns, self._inner = np.empty(0, np.intp), objective
-        self._gap = math.inf  # that the last step left on its columns
+        self._least_room, self._diagonal = _LEAST_ROOM, np.empty(0)
+        self._value, self._gap = math.inf, math.inf  # where the last step led, and the gap on its columns
 
     def improve(self) -> bool:
-        return False
+        limited, self._least_room = self._least_room < self.objective.size, self.objective.size
+        return limited
 
     def propose(self, point: Point, target: float) -> Proposal:
         penalty, w = self.objective.penalty, point.theta[:, :-1]
@@ -40,10 +42,11 @@ class WorkingSet:
         gradient = centred(point.gradient, self.objective.centre)[:, :-1]
         pull = np.where(used, np.inf, (np.abs(gradient) / (penalty.l1 + 1e-100)).max(axis=0))
         wanted = np.flatnonzero(pull > 1)
-        room = _GROWTH * int(used.sum()) + _LEAST_ROOM
+        room = _GROWTH * int(used.sum()) + self._least_room
         complete, held = len(wanted) <= room, np.isin(wanted, self._columns).all()
-        if held and self._gap <= target:
-            return Proposal(np.zeros(point.theta.shape), 0.0, self._gap, self._diagonal)
+        gap = self._gap + max(point.value - self._value, 0.0)  # the line search may have cut the step
+        if held and gap <= target:
+            return Proposal(np.zeros(point.theta.shape), 0.0, gap, self._diagonal)
         if not held or len(self._columns) == 0:
             # Columns that nearly want to be in use are taken along, which spares a later round.
             near = np.flatnonzero(pull > min(0.8, pull.max()) * 0.999)
@@ -55,5 +58,6 @@ class WorkingSet:
         reached, last = self._solve(self._inner, point.theta[:, kept], target / 2, share)
         step, self._diagonal = np.zeros(point.theta.shape), np.zeros(point.theta.shape)
         step[:, kept], self._diagonal[:, kept] = reached.theta - point.theta[:, kept], last.diagonal
-        decrease, self._gap = max(point.value - reached.value, 0.0), last.gap
+        self._value, self._gap = reached.value, last.gap
+        decrease = max(point.value - reached.value, last.decrease)
         return Proposal(step, decrease, decrease + last.gap if complete else math.inf, self._diagonal)
