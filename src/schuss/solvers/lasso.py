@@ -37,21 +37,24 @@ def proximal_step(factor: Factor, point: Point, target: float) -> tuple[Array, f
 
 
 def _solve_on_support(H: Array, l1: Array, w: Array, gradient: Array) -> None:
-    """Newton steps with the signs held, each as far as the first coefficient that reaches zero.
+    """Newton steps with the signs held, in which coefficients that reach zero stop there.
 
     One coordinate at a time is slow where columns are strongly correlated; this is not.
     """
     for _ in range(8):
         free = np.flatnonzero((w != 0) | (l1 == 0))
-        rows, signs = H[free], np.sign(w[free]) * (l1[free] > 0)
-        step = -lapack.dpotrs(damped_root(rows[:, free]), gradient[free] + l1[free] * signs)[0]
-        crossing = step * signs < 0
-        reach = np.where(crossing, -w[free] / np.where(crossing, step, 1), np.inf)
-        length = min(1.0, reach.min())
-        step = np.where(reach <= length, -w[free], length * step)
-        w[free] += step
-        gradient += step @ rows
-        if length == 1:
+        rows, now, signs = H[free], w[free], np.sign(w[free]) * (l1[free] > 0)
+        inner, slope = rows[:, free], gradient[free] + l1[free] * signs
+        step = -lapack.dpotrs(damped_root(inner), slope)[0]
+        reach = np.divide(-now, step, out=np.full(len(free), np.inf), where=step * signs < 0)
+        # Up to the first zero there is always a gain. Going past more of them is tried too.
+        stops = np.sort(reach[reach < 1])
+        lengths = np.r_[stops[2 ** np.arange(len(stops).bit_length()) - 1], 1.0][:, None]
+        moves = np.where(reach <= lengths, -now, lengths * step)
+        best = np.vecdot(moves, slope + moves @ inner / 2).argmin()
+        w[free] += moves[best]
+        gradient += moves[best] @ rows
+        if not len(stops):
             return
 
 
