@@ -167,11 +167,14 @@ class LinearModel(FittedModel):
             held_out.refuse_bad_values()
         limit = self._epoch_limit
         to_end = partial(drive, solver, objective, limit, held_out, earlier=earlier, began=began)
-        if not self.verbose:
-            return to_end(observers=observers)
-        with progress_bar(limit) as show:
-            run = to_end(observers=[*observers, show])
-            show(run)
+        if self.verbose:
+            with progress_bar(limit) as show:
+                show(run := to_end(observers=[*observers, show]))
+        else:
+            run = to_end(observers=observers)
+        if objective.loss.coupled and is_auto(self.optimizer):
+            # Softmax leaves a shift of all intercepts open, which should not depend on the solver's path.
+            run.theta[:, -1] -= run.theta[:, -1].mean()
         return run
 
     def _partial_fit(

@@ -18,7 +18,7 @@ BUFFER_BYTES = 1 << 24
 _LEAD_BYTES = 1 << 20
 
 
-def is_by_column(X: Any) -> bool:
+def _is_by_column(X: Any) -> bool:
     """Whether a kernel's X is in Fortran order, where each entry of a row is a cache miss of its own."""
     return isinstance(X, np.ndarray) and X.flags.fnc
 
@@ -26,21 +26,25 @@ def is_by_column(X: Any) -> bool:
 def view(block: Block) -> tuple[Any, Any]:
     """`kernel_view`, with X laid out by row if the buffer can hold it all."""
     X, rows = kernel_view(block)
-    if is_by_column(X) and X.nbytes <= BUFFER_BYTES:
-        if "by row" not in block.cache:
-            block.cache["by row"] = np.ascontiguousarray(X)
-        X = block.cache["by row"]
+    if _is_by_column(X) and X.nbytes <= BUFFER_BYTES:
+        X = np.ascontiguousarray(X)
     return X, rows
 
 
-def pieces(X: Any, rows: Any, order: Array, batch: int, stride: int) -> Iterator[tuple[Any, ...]]:
+def buffer_for(X: Any, batch: int) -> Array | None:
+    """Room for whole batches of rows, if X needs it."""
+    if not _is_by_column(X):
+        return None
+    return np.empty((batch * max(1, BUFFER_BYTES // (batch * X[0].nbytes)), X.shape[1]), X.dtype)
+
+
+def pieces(X: Any, rows: Any, order: Array, stride: int, buffer: Array | None) -> Iterator[tuple[Any, ...]]:
     """An epoch as (X, rows, order, start, stop), in runs of whole batches of at most `stride` rows."""
-    if not is_by_column(X):
+    if buffer is None:
         for start in range(0, len(order), stride):
             yield X, rows, order, start, min(len(order), start + stride)
         return
-    stride = min(stride, batch * max(1, BUFFER_BYTES // (batch * X[0].nbytes)))
-    buffer = np.empty((min(stride, len(order)), X.shape[1]), X.dtype)
+    stride = min(stride, len(buffer))
     for start in range(0, len(order), stride):
         rising, places = _sorted_with_places(order[start : start + stride])
         _gather(X, rising, buffer)

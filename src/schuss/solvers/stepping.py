@@ -142,7 +142,8 @@ class Sweeper:
         )
         limited = self.last_update < updates + len(rates) * math.ceil(length / batch)
         small = parts_for(cost / 10) == 1 and cost * len(rates) < LONGEST_CALL
-        if small and not (limited or feeding.is_by_column(X)):
+        buffer = feeding.buffer_for(X, batch)
+        if small and not limited and buffer is None:
             updates = run(X, rows, _order(length, -1, roster), 0, length, seed, slice(None))
         else:
             stride = batch * max(1, int(length / batch * min(1, LONGEST_CALL / cost)))
@@ -153,7 +154,7 @@ class Sweeper:
                     coming = Task(_order, length, seed + epoch + 1, roster)
                 order = order[: int(min(length, (self.last_update - updates) * batch))]
                 with feeding.scouted(block, order, batch, progress):
-                    for part, its_rows, places, start, stop in feeding.pieces(X, rows, order, batch, stride):
+                    for part, its_rows, places, start, stop in feeding.pieces(X, rows, order, stride, buffer):
                         updates = run(part, its_rows, places, start, stop, -1, slice(epoch, epoch + 1))
         return Position(W[:, :width].copy(), slots, updates, position.epochs)
 
