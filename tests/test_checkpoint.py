@@ -64,7 +64,9 @@ def test_auto_resumes_to_the_same_optimum(path):
     assert schuss.load(path).predict(X).shape == Y.shape
     model.fit(X, Y, checkpoint=(checkpoint := Checkpoint(path)))
     assert checkpoint.resumed_at == 2
-    assert_allclose(model.coef_, LogisticRegression().fit(X, Y).coef_, rtol=1e-9)
+    unbroken = LogisticRegression().fit(X, Y)  # its steps differ, since a file holds no curvature
+    assert_allclose(model.coef_, unbroken.coef_, rtol=1e-6)
+    assert model.history_.loss[-1] == pytest.approx(unbroken.history_.loss[-1], rel=1e-12)
 
 
 def test_a_stream_resumes_and_a_changed_file_is_refused(path, tmp_path):
