@@ -1,6 +1,7 @@
 """The products of a tile of rows, for each way in which X is stored. No other kernel knows of storage.
 
-A tile is `count` rows from the `first`, through the list `order` unless that is None. Coefficients are
+A tile is `count` rows from the `first`, through the list `order` unless that is None, as it must be for X
+in Fortran order. Coefficients are
 (outputs, columns) and scores (outputs, rows). For sparse X with several outputs, the coefficients may be
 in Fortran order with their outputs padded, so that each stored entry touches one run of memory; `spare`
 then has room for one row's outputs.
@@ -45,9 +46,7 @@ def add_scores(X: Any, order: Any, first: Any, count: Any, W: Any, z: Any, spare
     """z[k, i] += X[i] · W[k]"""
     if is_sparse(X):
         return _sparse_scores if W.layout == "C" else _sparse_scores_by_entry
-    if X.layout == "C":
-        return _row_scores
-    return _column_scores if order == types.none else _scattered_scores
+    return _row_scores if X.layout == "C" else _column_scores
 
 
 @by_type
@@ -55,9 +54,7 @@ def add_gradient(X: Any, order: Any, first: Any, count: Any, r: Any, G: Any, spa
     """G[k] += Σᵢ r[k, i] · X[i]. For dense X, G's width is padded."""
     if is_sparse(X):
         return _sparse_gradient if G.layout == "C" else _sparse_gradient_by_entry
-    if X.layout == "C":
-        return _row_gradient
-    return _column_gradient if order == types.none else _scattered_gradient
+    return _row_gradient if X.layout == "C" else _column_gradient
 
 
 def _row_scores(
@@ -83,26 +80,6 @@ def _column_gradient(
     X: Array, order: Any, first: int, count: int, r: Array, G: Array, _: Any, several: Any
 ) -> None:
     dots(X.T, None, 0, X.shape[1], first, count, r, G, several, None)
-
-
-def _scattered_scores(
-    X: Array, order: Any, first: int, count: int, W: Array, z: Array, _: Any, several: Any
-) -> None:
-    for j in range(X.shape[1]):
-        for i in range(count):
-            entry = X[row_at(order, first + i), j]
-            for k in range(len(W)):
-                z[k, i] += W[k, j] * entry
-
-
-def _scattered_gradient(
-    X: Array, order: Any, first: int, count: int, r: Array, G: Array, _: Any, several: Any
-) -> None:
-    for j in range(X.shape[1]):
-        for i in range(count):
-            entry = X[row_at(order, first + i), j]
-            for k in range(len(r)):
-                G[k, j] += r[k, i] * entry
 
 
 @helper

@@ -80,3 +80,10 @@ def orthant_step(
         if np.vdot(steepest, step) < -0.1 * decrease:
             break
     return uncentred(step, centre), decrease
+
+
+def imbalance(strengths: Penalty, guide: Diagonal, point: Point) -> float:
+    """A rough gap that needs no curvature, from the largest share by which a slope is off its penalty's."""
+    steepest = strengths.steepest(point.theta, centred(point.gradient, guide.centre))
+    share = (np.abs(steepest) * reciprocal(strengths.l1 + strengths.l2 * np.abs(point.theta))).max()
+    return float(share**2 * (strengths.l1 * np.abs(point.theta)).sum()) / 30

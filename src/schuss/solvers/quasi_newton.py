@@ -11,7 +11,7 @@ from schuss.objective import Objective, Point
 from schuss.solvers.factors import Factor
 from schuss.solvers.guides import ClassBlocks, Diagonal, Guide, centred, reciprocal
 from schuss.solvers.ladder import Rung
-from schuss.solvers.lasso import orthant_step, proximal_step
+from schuss.solvers.lasso import imbalance, orthant_step, proximal_step
 from schuss.solvers.memory import Memory
 from schuss.solvers.proposals import Proposal
 
@@ -108,7 +108,10 @@ class QuasiNewton:
         if not share:
             return objective.strengths.l2
         slopes = objective.strengths.steepest(point.theta, centred(point.gradient, objective.centre))
-        return objective.strengths.l2 + np.abs(slopes).max(axis=0) * np.r_[objective.magnitudes * (share / _REACH), 0.0]
+        return (
+            objective.strengths.l2
+            + np.abs(slopes).max(axis=0) * np.r_[objective.magnitudes * (share / _REACH), 0.0]
+        )
 
     def _is_cheap_and_stale(self, point: Point, target: float) -> bool:
         """After a step that gained the share δ, the old Hessian would leave a gap of about δ³."""
@@ -135,7 +138,11 @@ class QuasiNewton:
         rung, age, left = self.rung, len(self._decreases), self._passes_left(proposal, target)
         if rung is not self._ladder[-1]:
             above = self._ladder[self._level + 1]
-            ready = above.part != rung.part or self.objective.loss.quadratic or (self._renewals >= _TRIES_OF_SAMPLE and proposal.decrease < 1e-2 * point.value)
+            ready = (
+                above.part != rung.part
+                or self.objective.loss.quadratic
+                or (self._renewals >= _TRIES_OF_SAMPLE and proposal.decrease < 1e-2 * point.value)
+            )
             if ready and left > above.price + 1.5 and self._has_earned_a_climb():
                 self._climb(self._level + 1)
                 return True
@@ -143,7 +150,9 @@ class QuasiNewton:
             stale = self._on_top or self._renewals < _TRIES_OF_SAMPLE or not self._has_settled(point)
         else:
             stale = not self._has_settled(point) and age >= max(_PATIENCE, self._passes / 2)
-        return stale and not self.objective.loss.quadratic and left > rung.price + 1.5 and age >= rung.price / 2
+        return (
+            stale and not self.objective.loss.quadratic and left > rung.price + 1.5 and age >= rung.price / 2
+        )
 
     def _renew(self, point: Point) -> Guide:
         rung, sample, theta, ridge = self.rung, self.sample, point.theta, self._ridge(point)
@@ -154,8 +163,15 @@ class QuasiNewton:
             self._guide = ClassBlocks(sample, theta, ridge, rung.rows_per_class)
         else:
             H = sample.hessian(theta, rung.rows_per_class)
-            self._guide, self._memory = Factor(self.objective, theta, ridge, H, sample.centre, self._exact), None
-        if rung is not self._ladder[-1] and rung.part == "matrix" and _has_missed_a_column(self._guide, point):
+            self._guide, self._memory = (
+                Factor(self.objective, theta, ridge, H, sample.centre, self._exact),
+                None,
+            )
+        if (
+            rung is not self._ladder[-1]
+            and rung.part == "matrix"
+            and _has_missed_a_column(self._guide, point)
+        ):
             self._climb(self._level + 1)
             return self._renew(point)
         self._renewals, self._wariness = self._renewals + 1, self._wariness / 3
@@ -190,7 +206,9 @@ class QuasiNewton:
     def _corrected(self, gradient: Array, first_guess: Callable[[Array], Array]) -> Array:
         if self._memory is None:
             return first_guess(gradient)
-        return self._memory.solve(gradient, lambda right: first_guess(np.multiply(right, self._stretch, out=right)))
+        return self._memory.solve(
+            gradient, lambda right: first_guess(np.multiply(right, self._stretch, out=right))
+        )
 
     def _step(self, guide: Guide, point: Point, target: float) -> Proposal:
         objective = self.objective
@@ -202,7 +220,9 @@ class QuasiNewton:
         else:
             assert isinstance(guide, Diagonal)
             step, decrease = orthant_step(objective.strengths, guide, point, self._corrected)
-            return Proposal(step, decrease, _DOUBT_OF_HELD_BACK * decrease, guide.diagonal)
+            gap = _DOUBT_OF_HELD_BACK * decrease
+            gap = gap if gap > target else max(gap, imbalance(objective.strengths, guide, point))
+            return Proposal(step, decrease, gap, guide.diagonal)
         if not isinstance(guide, Factor):
             gap = _DOUBT_OF_ROUGH * decrease
             if decrease < target:
