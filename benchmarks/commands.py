@@ -140,8 +140,8 @@ def main(words=()):
             for job, peer, *jobs in parts[part](Path(folder)):
                 time.sleep(0.2)  # the last peer's BLAS threads spin for a while
                 ours, theirs = (best_time(work)[0] for work in jobs)
-                times = f"{spelled(ours)} | {peer} | {spelled(theirs)} | {theirs / ours:.{1 if theirs > ours else 2}f}x"
-                print(f"| {job} | {times} |", flush=True)
+                ratio = f"{theirs / ours:.{1 if theirs > ours else 2}f}x"
+                print(f"| {job} | {spelled(ours)} | {peer} | {spelled(theirs)} | {ratio} |", flush=True)
 
 
 if __name__ == "__main__":
