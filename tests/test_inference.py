@@ -86,6 +86,14 @@ def test_the_table_agrees_with_statsmodels(family, intercept):
         )
 
 
+def test_a_rare_level_among_many_rows_gets_its_tests():
+    random = np.random.default_rng(6)
+    design = np.c_[random.normal(size=(30_000, 4)), np.arange(30_000) < 30]
+    y = np.digitize(design @ [1, 0, 0, 0, 1.5] + random.logistic(size=30_000), [-1, 1])
+    peer, table = sm.MNLogit(y, sm.add_constant(design)).fit(disp=0), summary_of("softmax", design, y).table
+    assert (np.abs(table.estimate - by_class(peer.params)) < 0.01 * table.std_error).all()
+
+
 def test_robust_tests_use_the_sandwich():
     table = summary_of("linear", robust=True).table
     peer = peer_of("linear", sm.add_constant(X)).fit(cov_type="HC1", use_t=True)

@@ -58,7 +58,7 @@ def state_to_json(state: DescentState | None, theta: Array) -> dict[str, Any] | 
         "weight": float(state.weight),
         "coefficients": None if np.array_equal(position.theta, theta) else array_to_json(position.theta),
         "memory": array_to_json(position.slots),
-        "pace": {"rate": float(pace.rate), "loss": number_to_json(pace.loss), "gains": pace.gains},
+        "pace": {"rate": float(pace.rate), "loss": number_to_json(pace.loss)},
         "scaling": moments and {
             "weight": float(moments.weight),
             "means": array_to_json(moments.means),
@@ -87,7 +87,7 @@ def read_state(saved: Fields | None, theta: Array, rule: Rule | None) -> Descent
     )
     return DescentState(
         position=Position(theta, slots, updates=saved.count("updates"), epochs=saved.count("epochs")),
-        pace=Pace(rate=pace.number("rate", 0), loss=pace.number("loss"), gains=pace.count("gains")),
+        pace=Pace(rate=pace.number("rate", 0), loss=pace.number("loss")),
         moments=moments,
         rows=saved.count("rows", 1),
         weight=saved.number("weight", tiny),
