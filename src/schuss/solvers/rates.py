@@ -165,15 +165,14 @@ def closing_factors(first: int, count: int, total: int) -> Array:
 
 @dataclass(frozen=True)
 class Pace:
-    """The rate, the loss at its last review, and how many reviews in a row have seen the loss fall."""
+    """The rate, and the loss at its last review."""
 
     rate: float
     loss: float
-    gains: int = 0
 
     def on_plateau(self, loss: float) -> "Pace":
         """Halve the rate when the loss has not fallen."""
-        return Pace(self.rate, loss, self.gains + 1) if loss < self.loss else Pace(self.rate / 2, loss)
+        return Pace(self.rate if loss < self.loss else self.rate / 2, loss)
 
     def against_noise(self, loss: float, noise: float, epochs: int) -> "Pace":
         """Keep the noise in the loss in proportion to what the last stretch gained.
@@ -184,4 +183,4 @@ class Pace:
         gain, noise = self.loss - loss, noise * min(1.0, 20 / epochs) ** 3
         if gain <= 2 * noise or gain <= 0:
             return Pace(self.rate * 0.6, loss)
-        return Pace(self.rate * (1.5 if gain > 10 * noise else 1), loss, self.gains + 1)
+        return Pace(self.rate * (1.5 if gain > 10 * noise else 1), loss)

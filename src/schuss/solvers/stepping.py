@@ -135,14 +135,10 @@ class Sweeper:
                 self.fit_intercept, lazy, decay, paid, snapshots[epochs], progress, *scratch,
             )  # fmt: skip
 
-        cost, seed, rows = (
-            self.cost(block, outputs),
-            self.seed_for(position.epochs, block),
-            (y, weight, offset),
-        )
+        cost, seed = self.cost(block, outputs), self.seed_for(position.epochs, block)
         limited = self.last_update < updates + len(rates) * math.ceil(length / batch)
         small = parts_for(cost / 10) == 1 and cost * len(rates) < LONGEST_CALL
-        buffer = feeding.buffer_for(X, batch)
+        rows, buffer = (y, weight, offset), feeding.buffer_for(X, batch)
         if small and not limited and buffer is None:
             updates = run(X, rows, _order(length, -1, roster), 0, length, seed, slice(None))
         else:
