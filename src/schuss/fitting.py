@@ -187,9 +187,12 @@ class LinearModel(FittedModel):
             self._open(X, y, sample_weight, offset, self._schema if fitted else None, classes) as dataset,
         ):
             objective, settings = self._objective(dataset), self._settings(limited=False)
-            if fitted and objective.shape != self._theta.shape:
-                raise ValueError(f"y has {objective.outputs} targets, but the model has {len(self._theta)}.")
-            start, state = (self._theta, self._state_for(settings)) if fitted else (None, None)
+            start = state = None
+            if fitted:
+                start = self._theta
+                if objective.shape != start.shape:
+                    raise ValueError(f"y has {objective.outputs} targets, but the model has {len(start)}.")
+                state = self._state_for(settings, start)
             run = drive(Descent(objective, settings, start, state, new_rows=True), objective, 1)
         if fitted:
             self.history_.continue_with(run.history)
@@ -197,13 +200,13 @@ class LinearModel(FittedModel):
         self._adopt(run, dataset.schema)
         return self
 
-    def _state_for(self, settings: Settings) -> DescentState | None:
+    def _state_for(self, settings: Settings, theta: Array) -> DescentState | None:
         """The last run's state, if it was this rule's and still matches the coefficients."""
         state = self._state
         same_rule = state is not None and self.method_ == type(settings.rule).__name__.lower()
         if state is None or not same_rule or (state.moments is None) != (settings.learning_rate is not None):
             return None
-        return state if np.array_equal(state.position.theta, self._theta) else None
+        return state if np.array_equal(state.position.theta, theta) else None
 
     def _open_validation(self, validation: Any, schema: Schema) -> Any:
         parts = tuple(validation) if isinstance(validation, tuple | list) else (validation,)

@@ -1,7 +1,7 @@
 """The solver for the named rules: their epochs, the rate's course, and when to stop."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -54,6 +54,10 @@ class DescentState:
     moments: Moments | None
     rows: int
     weight: float
+
+    def at(self, position: Position, pace: Pace) -> "DescentState":
+        """The state at another position or pace."""
+        return DescentState(position, pace, self.moments, self.rows, self.weight)
 
 
 class Descent:
@@ -132,7 +136,9 @@ class Descent:
             raise ValueError("The loss overflows before the first step. Rescale X, y or offset.")
         self.start_loss = float(values.sum())
         if math.isnan(self.state.pace.loss):
-            self.state = replace(self.state, pace=Pace(self.state.pace.rate, float(self._level(values))))
+            self.state = self.state.at(
+                self.state.position, Pace(self.state.pace.rate, float(self._level(values)))
+            )
 
     def _level(self, values: Array) -> Any:
         """One loss for all outputs, in which each target counts alike whatever its units."""
@@ -176,13 +182,13 @@ class Descent:
                 if sound:
                     factors = factors[:sound]
                 else:
-                    self.state = replace(self.state, pace=Pace(pace.rate / 2, pace.loss))
+                    self.state = self.state.at(position, Pace(pace.rate / 2, pace.loss))
             rates, self._values = (pace.rate * factors).tolist(), values[-1]
             self._due, self._blown = moved.epochs == review, sound < len(factors)
             if self._due and self._adapts and factors[-1] == 1 and not self._blown:
                 before = thetas[-2] if len(thetas) > 1 else position.theta
                 pace = self._reviewed(pace, before, moved)
-        self.state, kept = replace(self.state, position=moved, pace=pace), slice(sound + 1)
+        self.state, kept = self.state.at(moved, pace), slice(sound + 1)
         return Epochs(thetas[kept], values[kept].sum(axis=1).tolist(), errors[kept], rates[kept])
 
     def _run(self, factors: Array) -> tuple[Position, Array, Array, Array]:

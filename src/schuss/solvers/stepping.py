@@ -1,7 +1,7 @@
 """Epochs of an update rule: the sweep kernel over a Source's blocks, or one update from all rows."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -41,6 +41,10 @@ class Position:
         slots = np.empty((len(theta), len(rule.start()), theta.shape[1]))
         slots[:] = np.array(rule.start())[:, None]
         return cls(theta, slots)
+
+    def after(self, epochs: int) -> "Position":
+        """The same position, with these epochs counted."""
+        return Position(self.theta, self.slots, self.updates, self.epochs + epochs)
 
 
 @dataclass(frozen=True)
@@ -203,12 +207,12 @@ class Stepper:
             return position, thetas[kept], measured[:, 0], measured[:, 1]
         if self._source.whole is not None:
             position = self.sweeper.sweep(rates, thetas[1:], self._source.whole, position)
-            position = replace(position, epochs=position.epochs + len(rates))
+            position = position.after(len(rates))
         else:
             for epoch in range(len(rates)):
                 step = partial(self.sweeper.sweep, rates[epoch : epoch + 1], thetas[:0])
                 seed = None if self.sweeper.seed is None else self.sweeper.seed + position.epochs
-                position = replace(self._source.fold(step, position, seed), epochs=position.epochs + 1)
+                position = self._source.fold(step, position, seed).after(1)
                 thetas[epoch + 1] = position.theta
         return position, thetas[kept], *self.objective.measure(thetas[kept])
 
