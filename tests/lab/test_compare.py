@@ -207,7 +207,7 @@ def test_progress_counts_every_fit_and_may_interrupt(regression):
 
 
 def test_the_result_shows_as_a_table_and_survives_pickling(regression):
-    result = pickle.loads(pickle.dumps(compare(LinearRegression(), *regression, l2=np.array([1, 0.25]))))
+    result = pickle.loads(pickle.dumps(compare(LinearRegression(), *regression, l2=[np.array(1), 0.25])))
     _, header, first, best = repr(result).splitlines()
     assert header.split()[:3] == ["l2", "status", "loss"] and first.split()[:2] == ["1", "converged"]
     assert best.split()[:4] == ["*", "0.25", "converged", f"{result.table.loss[1]:.6g}"]

@@ -116,7 +116,7 @@ def _values(name: str, given: Any) -> list[Any]:
     values = list(given) if several else [given]
     if not values:
         raise ValueError(f"The grid for {name} is empty. Give it at least one value.")
-    return [value.item() if isinstance(value, np.generic) else value for value in values]
+    return [value.item() if getattr(value, "ndim", None) == 0 else value for value in values]
 
 
 def _check_names(model: LinearModel, names: Iterable[str]) -> None:
