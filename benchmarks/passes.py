@@ -47,7 +47,8 @@ def _fit_row(name: str, job: Workload) -> str:
     job.model().fit(job.X, job.y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"| {name} | {len(job.y):,} | {spelled(seconds)} | {_bytes(job) / 1e6:,.0f} MB | {peak / 1e6:,.0f} MB |"
+    sizes = f"{_bytes(job) / 1e6:,.0f} MB | {peak / 1e6:,.0f} MB"
+    return f"| {name} | {len(job.y):,} | {spelled(seconds)} | {sizes} |"
 
 
 def main() -> None:

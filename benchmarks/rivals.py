@@ -87,10 +87,12 @@ def rivals(job: Workload) -> dict[str, Rival]:
         bool(job.l1) != bool(job.l2),
     )
     scikit, intel = partial(_scikit, job), partial(_scikit, job, package="sklearnex")
+    curved, has_dual = smooth and not linear, binary and smooth and job.l2 and sparse
+    cholesky = partial(scikit, "newton-cholesky")
     entries = [
-        ("scikit-learn Newton-Cholesky", "sklearn", narrow and smooth and not linear, partial(scikit, "newton-cholesky")),
-        ("LIBLINEAR dual", "sklearn", binary and smooth and job.l2 and sparse, partial(scikit, "liblinear", dual=True)),
-        ("scikit-learn L-BFGS", "sklearn", smooth and not linear, partial(scikit, "lbfgs")),
+        ("scikit-learn Newton-Cholesky", "sklearn", narrow and curved, cholesky),
+        ("LIBLINEAR dual", "sklearn", has_dual, partial(scikit, "liblinear", dual=True)),
+        ("scikit-learn L-BFGS", "sklearn", curved, partial(scikit, "lbfgs")),
         ("scikit-learn Newton-CG", "sklearn", smooth and classes, partial(scikit, "newton-cg")),
         ("scikit-learn", "sklearn", linear, partial(scikit, "auto")),
         ("Intel", "sklearnex", linear and not sparse, partial(intel, "auto")),
@@ -99,6 +101,6 @@ def rivals(job: Workload) -> dict[str, Rival]:
         ("glum", "glum", narrow and job.family != "softmax", partial(_glum, job)),
         ("skglm", "skglm", job.l1 and (binary or linear), partial(_skglm, job)),
         ("Cyanure", "cyanure", classes and one_penalty, partial(_cyanure, job)),
-        ("Snap ML", "snapml", binary and smooth and job.l2 and sparse, partial(_snap, job)),
+        ("Snap ML", "snapml", has_dual, partial(_snap, job)),
     ]  # fmt: skip
     return {name: rival for name, package, suits, rival in entries if suits and find_spec(package)}

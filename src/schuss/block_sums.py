@@ -118,9 +118,8 @@ def evaluate(
 
     def work(part: int, start: int, stop: int) -> None:
         scratch = np.empty((2 * plan.outputs + WORK_LINES, plan.tile))
-        arguments = (
-            loss, X, rows, start, stop, W, outputs, G[part], totals[part], kept, scratch, plan.spare(), plan.several
-        )  # fmt: skip
+        sums = G[part], totals[part], kept
+        arguments = loss, X, rows, start, stop, W, outputs, *sums, scratch, plan.spare(), plan.several
         if kind not in plan.kernels:
             plan.kernels[kind] = specialised(passes.evaluate, *arguments)
         plan.kernels[kind](*arguments)
@@ -222,7 +221,12 @@ def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple
     order: Any = "F" if block.sparse else "C"  # a sparse entry then touches one cache line
     out = [np.zeros((3, len(shift) + 8), order=order) for _ in range(parts_for(cost, 3 * len(shift)))]
     offsets = _NO_LINE if block.sparse and not shift.any() else shift
-    over_rows(lambda part, *span: passes.moments(X, h, *span, offsets, out[part]), block.rows, cost, len(out))
+    over_rows(
+        lambda part, start, stop: passes.moments(X, h, start, stop, offsets, out[part]),
+        block.rows,
+        cost,
+        len(out),
+    )
     return curve.sum(axis=1), _sum_parts(out)[:, : len(shift)]
 
 
@@ -230,7 +234,12 @@ def importances(centre: Array, inverse: Array, per_weight: float, block: Block) 
     """How much each row tells, about 1 on average: its weight times ½ + ½ Σⱼ inverseⱼ · (xⱼ − centreⱼ)²."""
     X, out = kernel_view(block)[0], np.empty(block.rows)
     cost = pass_cost(block.rows, block.entries, block.sparse, 1)
-    over_rows(lambda _, *span: passes.distances(X, *span, centre, inverse / 2, out), block.rows, cost, parts_for(cost))
+    over_rows(
+        lambda _, start, stop: passes.distances(X, start, stop, centre, inverse / 2, out),
+        block.rows,
+        cost,
+        parts_for(cost),
+    )
     out += 0.5
     if block.weight is not None:
         out *= block.weight
@@ -248,7 +257,9 @@ def gram(block: Block, h: Array, shift: Array) -> Array:
     return _grams(block, shift, 1, gram_cost(block.rows, block.entries, block.sparse), add_range)[0]
 
 
-def class_hessians(loss: Loss, theta: Array, shift: Array, kept: float, block: Block) -> Callable[[int], Array]:
+def class_hessians(
+    loss: Loss, theta: Array, shift: Array, kept: float, block: Block
+) -> Callable[[int], Array]:
     """A function that gives one class's own block of softmax's Hessian, from about `kept` rows.
 
     Rows are drawn evenly along the running sum of their curvatures, so that those that count are there.

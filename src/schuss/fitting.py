@@ -20,9 +20,10 @@ from schuss.limits import MAX_COEFFICIENTS
 from schuss.objective import Objective
 from schuss.parameters import check_parameters, is_auto, rule_for, seed_from
 from schuss.penalties import Penalty
+from schuss.solvers.automatic import automatic
 from schuss.solvers.descent import Descent, DescentState, Settings
 from schuss.solvers.driver import Run, Solver, drive, progress_bar
-from schuss.solvers.newton import DEFAULT_TOL, automatic
+from schuss.solvers.newton import DEFAULT_TOL
 
 
 class Checkpointer(Protocol):

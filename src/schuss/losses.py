@@ -41,7 +41,7 @@ class Loss(Formula):
         return self.curvature(y, z)
 
     def first_stretch(self, decrease: float) -> float:
-        """The best length for Newton's first step from a constant model, given the decrease that it expects."""
+        """The best length for Newton's first step from a constant model, given the decrease it expects."""
         return 1.0
 
     def error(self, y: Real, z: Real) -> Real:

@@ -153,7 +153,8 @@ class Objective:
     def shift(self) -> Array:
         """A typical value of each column, taken off before squares are summed so that digits survive.
 
-        All are zero if no column is far from zero. A sparse column has one only if it is stored in every row, and far from zero.
+        All are zero if no column is far from zero. A sparse column has one only if it is stored in every
+        row, and far from zero.
         """
         source = self.source
         if not self.fit_intercept:
@@ -163,7 +164,11 @@ class Objective:
         if not source.sparse:
             values = np.sort(X, axis=0)
             middle = values[len(X) // 2]
-            return middle.astype(float) if (np.abs(middle) > values[-1] - values[0]).any() else np.zeros(len(middle))
+            return (
+                middle.astype(float)
+                if (np.abs(middle) > values[-1] - values[0]).any()
+                else np.zeros(len(middle))
+            )
         shift = np.zeros(source.columns)
         common, counts = np.unique(X.indices, return_counts=True)
         common = common[counts == X.shape[0]]

@@ -31,7 +31,9 @@ def telling_sample(source: Source, rows: int) -> Block:
     # A column that the pilot finds constant makes any row that differs there a certain choice.
     inverse = 1 / np.where(seen, variances * max(1, seen.sum()), 1e-20 * (origin + means) ** 2 + 1e-100)
     measure = origin + means, inverse, pilot.rows / weight[0]
-    if seen.all() and block_sums.importances(*measure, pilot).max() < 2 + min(rows / 50, pilot.rows / 4) / len(seen):
+    if seen.all() and block_sums.importances(*measure, pilot).max() < 2 + min(
+        rows / 50, pilot.rows / 4
+    ) / len(seen):
         return pilot if source.whole is None or rows <= 1000 else source.sample(rows)
     return concatenate(source.sum(partial(_draw, measure, rows / source.rows)))
 

@@ -44,7 +44,8 @@ class Block:
         """A copy of the rows with these numbers."""
         by_row = not self.sparse and self.X.flags.c_contiguous
         X = self.X.take(rows, axis=0) if by_row else self.X[rows]
-        return Block(X, *(None if v is None else v.take(rows, axis=-1) for v in self._per_row()))
+        weight, offset = (None if v is None else v.take(rows, axis=-1) for v in (self.weight, self.offset))
+        return Block(X, self.y.take(rows, axis=-1), weight, offset)
 
     def with_columns(self, columns: Array) -> "Block":
         """The same rows with a copy of these columns only."""
@@ -52,7 +53,9 @@ class Block:
             from schuss.kernels.columns import sparse_columns
 
             return replace(self, X=sparse_columns(self.X, columns))
-        return replace(self, X=self.X.take(columns, axis=1) if self.X.flags.c_contiguous else self.X[:, columns])
+        return replace(
+            self, X=self.X.take(columns, axis=1) if self.X.flags.c_contiguous else self.X[:, columns]
+        )
 
     def _per_row(self) -> tuple[Any, Any, Any]:
         return self.y, self.weight, self.offset
@@ -68,4 +71,5 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     matrices = [block.X for block in blocks]
     X = sp.vstack(matrices, format="csr") if blocks[0].sparse else np.concatenate(matrices)
     per_row = zip(*(block._per_row() for block in blocks), strict=True)
-    return Block(X, *(None if v[0] is None else np.concatenate(v, axis=-1) for v in per_row))
+    joined: list[Any] = [None if v[0] is None else np.concatenate(v, axis=-1) for v in per_row]
+    return Block(X, *joined)

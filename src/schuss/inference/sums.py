@@ -16,8 +16,8 @@ from schuss.inference.likelihoods import likelihood_of, weighted_sum
 from schuss.losses import Loss
 from schuss.objective import Objective
 from schuss.penalties import Penalty
+from schuss.solvers.automatic import automatic
 from schuss.solvers.driver import drive
-from schuss.solvers.newton import automatic
 
 _TILE_NUMBERS = 1_000_000
 

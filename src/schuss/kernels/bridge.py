@@ -131,7 +131,7 @@ def _method_template(function: FunctionType) -> type:
 
 def _variant(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """All that the compiled types depend on. Read-only arrays count as any other."""
-    return tuple([  # noqa: C409  a list is built faster, and every call of a kernel pays for this
+    return tuple([  # a list is built faster, and every call of a kernel pays for this
         (a.dtype, a.ndim, a.flags.num & _CONTIGUOUS) if (kind := type(a)) is np.ndarray
         else _variant(a) if kind is tuple else kind
         for a in arguments

@@ -16,11 +16,11 @@ def sparse_columns(X: Matrix, columns: Array) -> Matrix:
     view, rows, index = for_kernels(X), X.shape[0], X.indptr.dtype
     places, starts = np.full(X.shape[1], -1, np.int32), np.zeros(rows + 1, index)
     places[columns] = np.arange(len(columns))
-    cost = 6 * X.nnz
-    over_rows(lambda _, *span: _count(view, places, *span, starts[1:]), rows, cost, parts_for(cost))
+    split = rows, 6 * X.nnz, parts_for(6 * X.nnz)
+    over_rows(lambda _, start, stop: _count(view, places, start, stop, starts[1:]), *split)
     np.cumsum(starts, out=starts)
     arrays = np.empty(starts[-1], X.dtype), np.empty(starts[-1], index), starts
-    over_rows(lambda _, *span: _copy(view, places, *span, arrays), rows, cost, parts_for(cost))
+    over_rows(lambda _, start, stop: _copy(view, places, start, stop, arrays), *split)
     return sp.csr_array(arrays, shape=(rows, len(columns)))
 
 

@@ -9,7 +9,8 @@ from numba.core import cgutils, config, types
 from numba.core.codegen import get_host_cpu_features
 
 # Doubles in one vector. LLVM splits a vector that is wider than the machine's registers.
-LANES = 8 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 4
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 8 if "+avx512f" in _FEATURES else 4
 
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT32 = ir.IntType(32)

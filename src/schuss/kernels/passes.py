@@ -17,8 +17,8 @@ def evaluate(
 ) -> None:  # fmt: skip
     """The losses and errors of models of `outputs` outputs each, stacked in W.
 
-    Unless they are empty or None, G gets the gradient and `kept` each row's curvature. `scratch` has a line as
-    long as a tile for each of: the scores, the curvatures and the lines of `work`.
+    Unless they are empty or None, G gets the gradient and `kept` each row's curvature. `scratch` has a line
+    as long as a tile for each of: the scores, the curvatures and the lines of `work`.
     """
     z, curve, work = scratch[: len(W)], scratch[len(W) :], scratch[2 * len(W) :]
     last = W.shape[1] - 1
@@ -67,7 +67,7 @@ def transposed_product(
 
 @kernel
 def moments(X: Any, h: Array, start: int, stop: int, shift: Array, out: Array) -> None:
-    """out[:, j] += Σᵢ hᵢ · (x, x², |x|), where x is X[i, j] − shift[j]. Sparse X shifts only what it stores."""
+    """out[:, j] += Σᵢ hᵢ · (x, x², |x|), where x is X[i, j] − shift[j]. Sparse X shifts what it stores."""
     _add_moments(X, h, start, stop, shift, out)
 
 

@@ -190,7 +190,10 @@ def add_gram(typing: Any, A: Any, count: Any, out: Any, coming: Any) -> Any:
         tile, rows, total, later = wrap(context, builder, signature, arguments)
         zero, size = constant(rows, 0), total.shape[0]
         window, columns = _Window(tile, None, zero, rows, zero, size), Cursor(zero, size)
-        items, in_line = later.shape[0] * later.shape[1] * int(coming.layout == "C"), 512 // coming.dtype.bitwidth
+        items, in_line = (
+            later.shape[0] * later.shape[1] * int(coming.layout == "C"),
+            512 // coming.dtype.bitwidth,
+        )
         share, fetched = items * (24 * LANES) / (size * size) + in_line, Variable(builder, zero.ir.type)
 
         def block(k: Value, widths: list[int], column: Value) -> None:

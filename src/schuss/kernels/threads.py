@@ -194,7 +194,9 @@ def _finish(tasks: list[Task]) -> list[Any]:
     return [task.result() for task in tasks]
 
 
-def over_rows(work: Callable[[int, int, int], Any], rows: int, cost: float, parts: int, starts: Any = None) -> None:
+def over_rows(
+    work: Callable[[int, int, int], Any], rows: int, cost: float, parts: int, starts: Any = None
+) -> None:
     """Call `work(part, start, stop)` on ranges that cover the rows, with all parts at once.
 
     The ranges have equal numbers of rows or, given the `starts` of sparse rows, of entries.

@@ -7,8 +7,9 @@ import numpy as np
 
 from schuss.aliases import Array
 from schuss.objective import Objective
+from schuss.solvers.automatic import automatic
 from schuss.solvers.driver import Verdict, drive
-from schuss.solvers.newton import DEFAULT_TOL, automatic
+from schuss.solvers.newton import DEFAULT_TOL
 
 _MOST_EPOCHS = 2000
 

@@ -25,7 +25,9 @@ class Factor:
     `matrix` is the Hessian times `scale` on both sides, which gives it a unit diagonal.
     """
 
-    def __init__(self, objective: Objective, theta: Array, ridge: Any, H: Array, centre: Any, exact: bool) -> None:
+    def __init__(
+        self, objective: Objective, theta: Array, ridge: Any, H: Array, centre: Any, exact: bool
+    ) -> None:
         self.objective, self.centre, self.sound, self._ridge = objective, centre, False, ridge
         if not objective.penalty.has_l1:
             root, failed = lapack.dpotrf(self._penalised(H.copy()).T, clean=False, overwrite_a=True)

@@ -58,7 +58,10 @@ class Diagonal:
         own = curvatures.mean() * variances + np.broadcast_to(ridge, objective.shape[1])[:-1]
         self.diagonal[:, :-1], self.diagonal[:, -1] = own, curvatures * objective.fit_intercept
         self.inverse = np.empty(objective.shape)
-        self.inverse[:, :-1], self.inverse[:, -1] = reciprocal(_evened(own, variances > 0)), reciprocal(self.diagonal[:, -1])
+        self.inverse[:, :-1], self.inverse[:, -1] = (
+            reciprocal(_evened(own, variances > 0)),
+            reciprocal(self.diagonal[:, -1]),
+        )
 
     def solve(self, gradient: Array) -> Array:
         moved = centred(gradient, self.centre)

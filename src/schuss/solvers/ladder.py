@@ -22,6 +22,13 @@ class Rung:
     price: float
     # Softmax keeps about this many of the rows for each class.
     rows_per_class: float = math.inf
+    # What a step costs, where L1 makes it far more than its pass.
+    step_price: float = 1.0
+
+    @property
+    def renewal(self) -> float:
+        """The price, counted in steps on this rung."""
+        return self.price / self.step_price
 
 
 def ladder_for(objective: Objective) -> list[Rung]:
@@ -74,7 +81,14 @@ def _matrix_rungs(objective: Objective) -> list[Rung]:
         return (_summing_cost(objective, rows) * terms + 10 * rows * classes**2) / objective.pass_cost
 
     def rung(rows: int, kept: float) -> Rung:
-        return Rung("matrix", rows, summing(rows, kept) + _factoring_cost(size) / objective.pass_cost, kept)
+        factoring = _factoring_cost(size) / objective.pass_cost
+        return Rung(
+            "matrix",
+            rows,
+            summing(rows, kept) + factoring,
+            kept,
+            1 + 3 * factoring * objective.penalty.has_l1,
+        )
 
     # The first sample is as large as one pass would pay for.
     whole = summing(total, kept)

@@ -26,18 +26,20 @@ def proximal_step(factor: Factor, point: Point, target: float) -> tuple[Array, f
 
     coordinate_descent(H, l1, w, gradient, 2, 0.0)
     for _ in range(100):
-        enough = 1e-7 * max(decrease(), 1e-6 * target)
-        if coordinate_descent(H, l1, w, gradient, 10 + len(w) // 20, enough):
+        before = decrease()
+        if coordinate_descent(H, l1, w, gradient, 10 + len(w) // 20, 1e-7 * max(before, 1e-6 * target)):
             break
-        _solve_on_support(H, l1, w, gradient)
+        solved = _solve_on_support(H, l1, w, gradient)
+        if solved and target < decrease() < 1.05 * before:  # another step will follow, from a better model
+            break
     step = ((w - start) * scale).reshape(shape)
     dropped = ((w == 0) & (l1 > 0)).reshape(shape)
     step[dropped] = -point.theta[dropped]  # so that zeros are exact
     return uncentred(step, factor.centre), decrease()
 
 
-def _solve_on_support(H: Array, l1: Array, w: Array, gradient: Array) -> None:
-    """Newton steps with the signs held, in which coefficients that reach zero stop there.
+def _solve_on_support(H: Array, l1: Array, w: Array, gradient: Array) -> bool:
+    """Newton steps with the signs held, in which coefficients stop at zero. True once a step is whole.
 
     One coordinate at a time is slow where columns are strongly correlated; this is not.
     """
@@ -55,7 +57,8 @@ def _solve_on_support(H: Array, l1: Array, w: Array, gradient: Array) -> None:
         w[free] += moves[best]
         gradient += moves[best] @ rows
         if not len(stops):
-            return
+            return True
+    return False
 
 
 def orthant_step(

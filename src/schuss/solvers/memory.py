@@ -15,8 +15,10 @@ class Memory:
     """
 
     def __init__(self, size: int, length: int, dtype: type) -> None:
-        self._steps, self._changes = np.empty((length, size), dtype), np.empty((length, size), dtype)
-        self._inverse, self._count = np.zeros((length, length), dtype), 0
+        self._steps: Array = np.empty((length, size), dtype)
+        self._changes: Array = np.empty((length, size), dtype)
+        self._inverse: Array = np.zeros((length, length), dtype)
+        self._count = 0
 
     def add(self, step: Array, change: Array, curvature: float) -> None:
         """Remember a step, in place of the oldest. `curvature` is step · change, and is above zero."""

@@ -27,7 +27,7 @@ _REACH = 4.0
 
 
 class QuasiNewton:
-    """Starts on the ladder's first rung. It renews or climbs when that would save more passes than it costs."""
+    """Starts on the ladder's first rung, and renews or climbs when that saves more passes than it costs."""
 
     def __init__(self, objective: Objective, ladder: list[Rung]) -> None:
         self.objective, self._ladder = objective, ladder
@@ -115,7 +115,7 @@ class QuasiNewton:
 
     def _is_cheap_and_stale(self, point: Point, target: float) -> bool:
         """After a step that gained the share δ, the old Hessian would leave a gap of about δ³."""
-        if self.rung.price > 2 or not self._on_top or self.objective.loss.quadratic:
+        if self.rung.renewal > 2 or not self._on_top or self.objective.loss.quadratic:
             return False
         return (self._decreases[-1] / (point.value + 1e-100)) ** 3 * point.value > target
 
@@ -151,7 +151,10 @@ class QuasiNewton:
         else:
             stale = not self._has_settled(point) and age >= max(_PATIENCE, self._passes / 2)
         return (
-            stale and not self.objective.loss.quadratic and left > rung.price + 1.5 and age >= rung.price / 2
+            stale
+            and not self.objective.loss.quadratic
+            and left > rung.renewal + 1.5
+            and age >= rung.renewal / 2
         )
 
     def _renew(self, point: Point) -> Guide:
@@ -180,7 +183,9 @@ class QuasiNewton:
 
     def _remember(self, guide: Guide, previous: Point, point: Point) -> None:
         whole = isinstance(guide, Factor)
-        if whole and (self.objective.penalty.has_l1 or self._exact or (self._on_top and self.rung.price < 2)):
+        if whole and (
+            self.objective.penalty.has_l1 or self._exact or (self._on_top and self.rung.renewal < 2)
+        ):
             return
         step, change = point.theta - previous.theta, point.gradient - previous.gradient
         curvature = float(np.vdot(step, change))

@@ -29,7 +29,8 @@ class WorkingSet:
     def __init__(self, objective: Objective, solve: Solve) -> None:
         self.objective, self._solve = objective, solve
         self._columns, self._inner = np.empty(0, np.intp), objective
-        self._least_room, self._diagonal = _LEAST_ROOM, np.empty(0)
+        self._least_room = _LEAST_ROOM
+        self._diagonal: Array = np.empty(0)
         self._value, self._gap = math.inf, math.inf  # where the last step led, and the gap on its columns
 
     def improve(self) -> bool:

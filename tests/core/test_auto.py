@@ -1,0 +1,188 @@
+"""Each method that "auto" can choose ends at the optimum, judged by arithmetic that is not Schuss's."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from problems import ESTIMATORS, Problem, theta_of
+from scipy.optimize import minimize
+
+import schuss
+from schuss import block_sums
+from schuss.data.blocks import Block
+from schuss.data.sources import MemorySource
+from schuss.kernels import threads
+from schuss.kernels.columns import sparse_columns
+from schuss.sampling import telling_sample
+from schuss.solvers.memory import Memory
+
+
+def drawn(family, rows, columns, density=None, classes=4, change=lambda X, random: X, **penalty):
+    random = np.random.default_rng([rows, columns])
+    X = random.normal(size=(rows, columns))
+    X[:, 1:] += 0.6 * X[:, :-1]
+    X = change(X * (random.random(X.shape) < (density or 1)), random)
+    z = X @ random.normal(size=(columns, classes))
+    z = (z - z.mean(axis=0)) / z.std(axis=0)
+    y = {
+        "linear": lambda: z[:, 0] + random.normal(size=rows),
+        "huber": lambda: 1000 * (z[:, 0] + random.standard_t(2, rows)),
+        "poisson": lambda: random.poisson(np.exp(np.minimum(z[:, 0], 3))).astype(float),
+        "logistic": lambda: 1 * (2 * z[:, 0] > random.logistic(size=rows)),
+        "softmax": lambda: (2 * z + random.gumbel(size=z.shape)).argmax(axis=1),
+    }[family]()
+    return Problem(family, sp.csr_array(X) if density else X, y, penalty=penalty)
+
+
+def fitted(p, **settings):
+    return ESTIMATORS[p.family](**p.penalty, **settings).fit(p.X, p.y, p.weight)
+
+
+def gap_of(p, model):
+    """How much SciPy can still gain, with each coefficient split in two positive parts for L1's sake."""
+    A, start, l1, l2 = p.design, theta_of(model), p.strengths("l1"), p.strengths("l2")
+    unit = 1 / np.sqrt((A * A).mean(axis=0) + 1e-12)
+
+    def value_and_gradient(flat):
+        up, down = flat.reshape(2, *start.shape) * unit
+        losses, slopes = p.rows_at(A @ (up - down).T)
+        gradient = (slopes.T * p.shares) @ A + l2 * (up - down)
+        value = p.shares @ losses + (l2 / 2 * (up - down) ** 2 + l1 * (up + down)).sum()
+        return value, (np.array([l1 + gradient, l1 - gradient]) * unit).ravel()
+
+    parts = (np.maximum([start, -start], 0) / unit).ravel()
+    options = {"ftol": 0, "gtol": 0, "maxiter": 60}
+    least = minimize(value_and_gradient, parts, jac=True, bounds=[(0, None)] * len(parts), options=options)
+    return p.objective(start) / least.fun - 1
+
+
+def rare_levels(X, random):
+    X[:, :6] = random.random((len(X), 6)) < [3e-4, 5e-4, 1e-3, 2e-3, 1e-2, 0.1]
+    return X
+
+
+def heavy_tails(X, random):
+    return X * random.lognormal(0, 1.5, (len(X), 1))
+
+
+CASES = {
+    "newton": lambda: drawn("logistic", 800, 10, l2=1e-3),
+    "sampled-newton": lambda: drawn("logistic", 60_000, 20),
+    "sampled-newton, rare levels": lambda: drawn("poisson", 60_000, 20, change=rare_levels, l2=1e-6),
+    "sampled-newton, heavy tails": lambda: drawn("logistic", 60_000, 20, change=heavy_tails, l2=1e-5),
+    "sampled-newton, L1": lambda: drawn("linear", 40_000, 100, l1=0.01),
+    "l-bfgs": lambda: drawn("logistic", 300, 2000, l2=0.01),
+    "l-bfgs, sparse": lambda: drawn("logistic", 1500, 2500, density=0.01, l2=1e-4),
+    "l-bfgs, softmax": lambda: drawn("softmax", 600, 2500, density=0.01, l2=1e-3),
+    "block-l-bfgs": lambda: drawn("softmax", 3000, 100, classes=10, l2=1e-3),
+    "working-set": lambda: drawn("linear", 300, 1500, l1=0.1),
+    "working-set, elastic net": lambda: drawn("logistic", 1500, 2500, density=0.01, l1=5e-4, l2=1e-4),
+    "working-set, softmax far from its start": lambda: drawn("softmax", 2000, 30, classes=12, l1=5e-4),
+    "working-set, few rows": lambda: drawn("logistic", 200, 400, l1=1e-3),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_method_reaches_the_optimum(name):
+    p = CASES[name]()
+    model = fitted(p)
+    assert name.split(",")[0].removeprefix("sampled-") == model.method_.removeprefix("sampled-")
+    assert model.history_.status == "converged"
+    assert gap_of(p, model) < 1e-6
+    assert model.history_.loss[-1] == pytest.approx(p.objective(theta_of(model)), rel=1e-10)
+
+
+def test_least_squares_is_right_without_a_second_pass():
+    p = drawn("linear", 50_000, 12, l2=0.1)
+    model, A = fitted(p), p.design
+    exact = np.linalg.solve(A.T @ A + np.diag(p.strengths("l2")) * len(A) / 2, A.T @ p.y)
+    assert_allclose(theta_of(model)[0], exact, rtol=1e-9)
+    assert model.history_.loss == pytest.approx([p.objective(exact[None])], rel=1e-12)
+    assert model.history_.score == pytest.approx([model.score(p.X, p.y)], rel=1e-12)
+
+
+def test_huber_leaves_a_start_where_no_row_has_curvature():
+    p = drawn("huber", 2000, 5)
+    assert gap_of(p, fitted(p)) < 1e-6
+
+
+def test_two_nearly_equal_columns_of_a_wide_model_are_told_apart():
+    p = drawn("linear", 1500, 700, l2=1e-12)
+    hidden = np.random.default_rng(0).normal(size=1500)
+    p.X[:, -1] = p.X[:, -2] + 1e-3 * hidden
+    p = p.but(y=p.y + hidden)
+    least = p.objective(np.linalg.lstsq(p.design, p.y)[0][None])
+    assert p.objective(theta_of(fitted(p))) < least * (1 + 1e-6)
+
+
+def test_rare_levels_under_uneven_weights_do_not_stall_softmax():
+    p = drawn("softmax", 8000, 20, classes=8, change=rare_levels, l2=1e-9)
+    p = p.but(weight=np.random.default_rng(0).lognormal(0, 2.5, 8000))
+    model = fitted(p)
+    assert len(model.history_) < 150
+    assert gap_of(p, model) < 1e-6
+
+
+def test_softmax_holds_no_number_for_every_row_and_class(monkeypatch):
+    p = drawn("softmax", 40_000, 3, classes=60, l2=1e-3)
+    whole = fitted(p)
+    monkeypatch.setattr(block_sums, "MOST_CURVATURES", 20_000)
+    tracemalloc.start()
+    model = fitted(p)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40_000 * 60 * 8 / 2
+    assert model.history_.loss[-1] == pytest.approx(whole.history_.loss[-1], rel=1e-6)
+
+
+def test_a_large_fit_needs_under_half_its_input():
+    p = drawn("logistic", 200_000, 30)
+    fitted(p)  # compiling takes memory too
+    tracemalloc.start()
+    schuss.LogisticRegression().fit(p.X, p.y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < p.X.nbytes / 2
+
+
+@pytest.mark.parametrize("store", [np.ascontiguousarray, np.asfortranarray, sp.csr_array])
+def test_a_telling_sample_has_every_rare_row_and_the_right_sums(store):
+    X = np.random.default_rng(0).normal(size=(50_000, 3)) + 2
+    X[:, 2] = np.arange(50_000) % 10_000 == 77
+    sample = telling_sample(MemorySource([Block(store(X), np.zeros((1, 50_000)))]), 2500)
+    rows = sp.csr_array(sample.X).toarray()
+    assert rows[:, 2].sum() == 5
+    assert sample.rows < 4000
+    assert_allclose(np.average(rows, axis=0, weights=sample.weight), X.mean(axis=0), rtol=0.05)
+
+
+def test_the_memory_is_the_textbook_update_over_its_last_pairs():
+    random = np.random.default_rng(0)
+    H, steps, gradient = (
+        np.cov(random.normal(size=(6, 20))),
+        random.normal(size=(5, 6)),
+        random.normal(size=6),
+    )
+    memory, inverse = Memory(6, 3, np.float64), 0.7 * np.eye(6)
+    for step in steps:
+        memory.add(step, H @ step, step @ H @ step)
+    for step in steps[-3:]:
+        turn = np.eye(6) - np.outer(step, H @ step) / (step @ H @ step)
+        inverse = turn @ inverse @ turn.T + np.outer(step, step) / (step @ H @ step)
+    assert_allclose(memory.solve(gradient, lambda right: 0.7 * right), inverse @ gradient)
+
+
+def test_gram_sums_at_every_remainder_of_the_vector_width():
+    random = np.random.default_rng(0)
+    for columns in range(1, 52):
+        X, h, shift = random.normal(size=(70, columns)), random.random(70), random.normal(size=columns)
+        A = np.c_[X - shift, np.ones(70)]
+        assert_allclose(block_sums.gram(Block(X, h[None]), h, shift), A.T * h @ A, atol=1e-11)
+
+
+def test_sparse_columns_are_scipys():
+    X, columns = sp.random_array((3000, 400), density=0.2, format="csr", random_state=0), np.arange(3, 400, 7)
+    with threads.using(2):
+        assert (sparse_columns(X, columns) != X[:, columns]).nnz == 0
