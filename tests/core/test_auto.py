@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from problems import ESTIMATORS, Problem, theta_of
 from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
 
 import schuss
 from schuss import block_sums
@@ -186,3 +187,12 @@ def test_sparse_columns_are_scipys():
     X, columns = sp.random_array((3000, 400), density=0.2, format="csr", random_state=0), np.arange(3, 400, 7)
     with threads.using(2):
         assert (sparse_columns(X, columns) != X[:, columns]).nnz == 0
+
+
+@pytest.mark.parametrize("family", ["logistic", "softmax", "poisson"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_level_with_one_outcome_is_named_in_tall_data(family, seed):
+    p, random = drawn(family, 20_000 + seed, 4 + 12 * seed, classes=3), np.random.default_rng(seed)
+    p = p.but(X=np.c_[p.X, (p.y == 0) & (random.random(len(p.y)) < 0.4 / 5**seed)])
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        assert fitted(p).history_.status == "separable"

@@ -47,7 +47,10 @@ def pair_grams(
             for other in range(classes):
                 if other == k:
                     continue
-                floor, credit, taken = min(least[k], least[other]), 0.0, 0
+                floor, taken = min(least[k], least[other]), 0
+                # The sum starts anywhere below the floor, or what is left at the end would always be lost.
+                scattered = 1000 * (p[k, 0] + p[other, count - 1]) + 0.618 * k + 0.414 * other
+                credit = floor * (scattered - np.floor(scattered))
                 for place in range(found):
                     i = likely[place]
                     # The likelier class of the two speaks for the pair.

@@ -254,8 +254,8 @@ class QuasiNewton:
 
 def _has_missed_a_column(guide: Guide, point: Point) -> bool:
     """Whether a column matters, though it is constant in all rows that the guide has seen."""
-    flat = guide.diagonal[:, :-1] == 0
+    flat = guide.diagonal == 0
     if not flat.any():
         return False
-    slopes, raw = centred(point.gradient, guide.centre)[:, :-1], point.gradient[:, :-1]
+    slopes, raw = centred(point.gradient, guide.centre), point.gradient
     return bool((np.abs(slopes) > 1e-6 * np.abs(raw)).any(where=flat))
