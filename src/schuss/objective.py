@@ -187,7 +187,8 @@ class Objective:
         """`shift`, or None if that is all zeros."""
         return self.shift if self.shift.any() else None
 
-    def _sum_in_pieces(self, work: Callable[[Block], Any]) -> Any:
+    def sum_in_pieces(self, work: Callable[[Block], Any]) -> Any:
+        """The sum of `work` over all rows, for work that holds a number for each row and output."""
         return self.source.sum(partial(block_sums.in_pieces, self.outputs, work))
 
     def spread(self, theta: Array | None = None) -> tuple[Array, Array, Array]:
@@ -196,7 +197,7 @@ class Objective:
         Without `theta` they are the plain weighted ones. Without an intercept nothing is centred.
         """
         work = partial(block_sums.moments, self.loss, theta, self.shift)
-        curvatures, sums = self.source.sum(work) if theta is None else self._sum_in_pieces(work)
+        curvatures, sums = self.source.sum(work) if theta is None else self.sum_in_pieces(work)
         first, second = sums[:2] / max(curvatures.mean(), 1e-300)
         if not self.fit_intercept:
             return curvatures / self.weight, np.zeros(len(first)), second
@@ -212,7 +213,7 @@ class Objective:
 
     def product(self, theta: Array, direction: Array) -> Array:
         """The Hessian at `theta` times a direction."""
-        product = self._sum_in_pieces(partial(block_sums.curvature_product, self.loss, theta, direction))
+        product = self.sum_in_pieces(partial(block_sums.curvature_product, self.loss, theta, direction))
         product = np.divide(product, self.weight, order="C")
         product += self.strengths.l2 * direction
         if not self.fit_intercept:
@@ -227,7 +228,7 @@ class Objective:
         """
         kept = rows_per_class / self.source.rows
         work = partial(block_sums.hessian, self.loss, theta, self.shift, kept)
-        sums = self._sum_in_pieces(work) if self.loss.coupled else self.source.sum(work)
+        sums = self.sum_in_pieces(work) if self.loss.coupled else self.source.sum(work)
         sums /= self.weight
         if not self.loss.coupled:
             return sums[0]
@@ -246,12 +247,6 @@ class Objective:
         block = self.source.whole or self.source.sample(self.source.rows)
         sums = block_sums.class_hessians(self.loss, theta, self.shift, rows_per_class, block)
         return lambda k: sums(k) / self.weight
-
-    def recedes_along(self, direction: Array) -> bool:
-        """Whether the objective falls for ever in this direction, so that it has no finite optimum."""
-        extremes = np.array(self._sum_in_pieces(partial(_harm_and_move, self.loss, direction)))
-        harm, move = extremes.max(axis=0)
-        return bool(move > 0.05 and harm < 1e-2 * move)
 
 
 def _survey(loss: Loss, outputs: int, block: Block) -> tuple[float, Array, Any]:
@@ -293,9 +288,3 @@ def _check_block(block: Block) -> None:
 def _stored_once(columns: Array, block: Block) -> Array:
     X = block.X
     return np.bincount(X.indices[: X.nnz], minlength=X.shape[1])[columns] * X.has_canonical_format
-
-
-def _harm_and_move(loss: Loss, direction: Array, block: Block) -> list[tuple[float, float]]:
-    moves = block_sums.scores(direction, block.X, None)
-    moves = moves if block.weight is None else moves * (block.weight > 0)
-    return [(loss.harm(block.y, moves).max(), np.abs(moves).max())]

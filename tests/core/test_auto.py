@@ -189,6 +189,15 @@ def test_sparse_columns_are_scipys():
         assert (sparse_columns(X, columns) != X[:, columns]).nnz == 0
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_levels_of_one_class_are_named_though_thinning_drops_their_rows(seed):
+    random = np.random.default_rng(seed)
+    x, luck = random.normal(size=20_000), random.random(20_000)
+    y = np.digitize(x + random.logistic(size=20_000), [-1, 1])
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        schuss.LogisticRegression().fit(np.c_[x, (y == 0) & (luck < 0.5), (y == 2) & (luck < 0.4)], y)
+
+
 @pytest.mark.parametrize("family", ["logistic", "softmax", "poisson"])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_level_with_one_outcome_is_named_in_tall_data(family, seed):

@@ -14,6 +14,7 @@ from schuss.solvers import messages
 from schuss.solvers.driver import Epochs, Verdict
 from schuss.solvers.line_search import blur, search
 from schuss.solvers.proposals import Model, Proposal
+from schuss.solvers.separation import has_run_off, recedes_along
 
 DEFAULT_TOL = 1e-6
 # A problem whose pass costs less than this is solved to the last digit.
@@ -127,7 +128,7 @@ class Newton:
 
     def _finish(self, proposal: Proposal) -> None:
         point, objective = self.point, self.objective
-        if not objective.penalty.total and not objective.loss.quadratic and self._recedes(proposal):
+        if objective.loss.saturates and not objective.penalty.total and self._recedes(proposal):
             self._ending = messages.PARTLY_SEPARATED
             return
         if proposal.decrease <= _NEGLIGIBLE * point.value:
@@ -138,7 +139,10 @@ class Newton:
 
     def _recedes(self, proposal: Proposal) -> bool:
         """Near a finite optimum Newton's steps shrink fast. Toward none, they keep their length."""
-        return not 0 < self._ratio < 1e-3 and self.objective.recedes_along(proposal.step)
+        objective = self.objective
+        if not 0 < self._ratio < 1e-3 and recedes_along(objective, proposal.step):
+            return True
+        return objective.loss.coupled and has_run_off(objective, self.point.theta)
 
     def _stalled(self, proposal: Proposal) -> Verdict:
         """No step helps any more: is that the optimum, as far as arithmetic can tell?"""
