@@ -73,7 +73,7 @@ class _Pool:
         """In a virtual machine, Linux wakes a thread on the waker's own core, where it must wait its turn."""
         self.avoided_core = core
         with suppress(OSError):  # there is no other core, or a sandbox forbids the call
-            others = os.sched_getaffinity(0) - {core}
+            others = os.sched_getaffinity(os.getpid()) - {core}
             for thread in self.threads:
                 os.sched_setaffinity(thread.native_id, others)
 
