@@ -88,22 +88,23 @@ def _dot_block(
     chains = 4 if height * depth == 1 else 2 if depth == 1 else 1
     sums = [[[Variable(window.builder) for _ in range(chains)] for _ in rows] for _ in range(depth)]
 
-    def multiply(column: Value, chain: int, lanes: Value | None = None) -> None:
+    def multiply(column: Value, chain: int, lanes: Value | None = None, long: bool = False) -> None:
         factors = [V.vector(k + d, column, lanes=lanes) for d in range(depth)]
         for r, row in enumerate(rows):
             entries = window.read(row, column, lanes)
             for d, factor in enumerate(factors):
                 sums[d][r][chain].add(entries * factor)
         # Memory serves four streams far faster than one, so a lone row fetches a quarter of four others.
-        for r, row in enumerate(coming * (chain % window.vectors_in_line == 0)):
-            place = column if height == 4 else (column + window.length * (3 - r)) / 4
+        staggered = long and height == 1
+        for r, row in enumerate(coming[: 4 if staggered else height] * (chain % window.vectors_in_line == 0)):
+            place = (column + window.length * (3 - r)) / 4 if staggered else column
             window.A.prefetch(row, window.left + place)
 
     columns = Cursor(window.zero, window.length)
     for run in sorted({chains, 1}, reverse=True):
         with columns.steps(run * LANES) as column:
             for chain in range(run):
-                multiply(column + chain * LANES, chain)
+                multiply(column + chain * LANES, chain, long=run > 1)
     with window.builder.if_then((columns.left > 0).ir):
         multiply(columns.position, 0, columns.left)
     for d in range(depth):
