@@ -77,11 +77,11 @@ class _Pass:
     def spare(self) -> Array | None:
         return np.empty((1, padded(self.outputs))) if self.by_entry else None
 
-    def gradients(self, parts: int) -> list[Array]:
-        """Zeros for each part's gradient. The margin keeps two threads off one cache line."""
+    def zeros(self) -> Array:
+        """Room for one part's gradient. The margin keeps two threads off one cache line."""
         if self.by_entry:
-            return [np.zeros((self.columns + 1, padded(self.outputs))).T for _ in range(parts)]
-        return [np.zeros((self.outputs, padded(self.columns + 1) + 8)) for _ in range(parts)]
+            return np.zeros((self.columns + 1, padded(self.outputs))).T
+        return np.zeros((self.outputs, padded(self.columns + 1) + 8))
 
     def total(self, gradients: list[Array]) -> Array:
         return _sum_parts(gradients)[: self.outputs, : self.columns + 1]
@@ -111,13 +111,15 @@ def evaluate(
     parts, W = parts_for(plan.cost, theta.size), plan.arranged(theta)
     # One model shares the gradient's kernel. A stack needs another anyway, which compiles sooner without it.
     absent: Any = None if plan.outputs > outputs == 1 else _NO_LINES
-    G = plan.gradients(parts) if gradient else [absent] * parts
+    G = [absent] * parts
     totals = np.zeros((parts, plan.outputs + 8, 2))
     kept = np.empty((outputs, plan.rows)) if keep else _NO_LINES
     kind = type(loss), outputs, gradient, W.strides, W.dtype  # the block fixes all other types
 
     def work(part: int, start: int, stop: int) -> None:
         scratch = np.empty((2 * plan.outputs + WORK_LINES, plan.tile))
+        if gradient and G[part] is absent:
+            G[part] = plan.zeros()  # on the thread that will use it
         sums = G[part], totals[part], kept
         arguments = loss, X, rows, start, stop, W, outputs, *sums, scratch, plan.spare(), plan.several
         if kind not in plan.kernels:
@@ -189,7 +191,7 @@ def curvature_product(loss: Loss, theta: Array, direction: Array, block: Block) 
         moves -= (curve * moves).sum(axis=0) / (curve.sum(axis=0) + 1e-300)
     moves *= curve
     X, plan = kernel_view(block)[0], _pass_over(block, len(direction))
-    G = plan.gradients(parts_for(plan.cost, theta.size))
+    G = [plan.zeros() for _ in range(parts_for(plan.cost, theta.size))]
 
     def work(part: int, start: int, stop: int) -> None:
         z = np.empty((plan.outputs, plan.tile))
@@ -209,7 +211,7 @@ def _own_curvatures(curve: Array) -> Array:
 def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple[Array, Array]:
     """Each output's sum of curvatures, and the sums of x, x² and |x| under their mean over the outputs.
 
-    Without `theta`, the rows' weights stand in for curvatures.
+    Without `theta`, the rows' weights stand in for curvatures. With it, the last sum may be left out.
     """
     if theta is None:
         curve = np.ones((1, block.rows)) if block.weight is None else block.weight[None]
@@ -218,8 +220,9 @@ def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple
         curve = _own_curvatures(curve) if loss.coupled else curve
     X, h = kernel_view(block)[0], curve[0] if len(curve) == 1 else curve.mean(axis=0)
     cost = pass_cost(block.rows, block.entries, block.sparse, 1)
+    lines = 2 if block.sparse and theta is not None else 3
     order: Any = "F" if block.sparse else "C"  # a sparse entry then touches one cache line
-    out = [np.zeros((3, len(shift) + 8), order=order) for _ in range(parts_for(cost, 3 * len(shift)))]
+    out = [np.zeros((lines, len(shift) + 8), order=order) for _ in range(parts_for(cost, 3 * len(shift)))]
     offsets = _NO_LINE if block.sparse and not shift.any() else shift
     over_rows(
         lambda part, start, stop: passes.moments(X, h, start, stop, offsets, out[part]),

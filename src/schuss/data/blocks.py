@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from schuss.aliases import Array, Matrix
+from schuss.kernels.threads import over_rows, parts_for
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Block:
     def take(self, rows: Array) -> "Block":
         """A copy of the rows with these numbers."""
         by_row = not self.sparse and self.X.flags.c_contiguous
-        X = self.X.take(rows, axis=0) if by_row else self.X[rows]
+        X = _taken(self.X, rows) if by_row else self.X[rows]
         weight, offset = (None if v is None else v.take(rows, axis=-1) for v in (self.weight, self.offset))
         return Block(X, self.y.take(rows, axis=-1), weight, offset)
 
@@ -62,6 +63,16 @@ class Block:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Block, (self.X, *self._per_row(), self.first_row)
+
+
+def _taken(X: Array, rows: Array) -> Array:
+    out, cost = np.empty((len(rows), X.shape[1]), X.dtype), len(rows) * (100 + 8 * X.shape[1])
+
+    def take(_: int, start: int, stop: int) -> None:
+        X.take(rows[start:stop], axis=0, out=out[start:stop], mode="wrap")  # the default mode copies twice
+
+    over_rows(take, len(rows), cost, parts_for(cost))
+    return out
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

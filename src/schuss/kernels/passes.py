@@ -109,7 +109,8 @@ def _sparse_moments(X: Any, h: Array, start: int, stop: int, shift: Array, out: 
             x = values[entry] - shift[j] if shift.size else np.float64(values[entry])
             out[0, j] += weight * x
             out[1, j] += weight * x * x
-            out[2, j] += weight * abs(x)
+            if len(out) > 2:
+                out[2, j] += weight * abs(x)
 
 
 @kernel

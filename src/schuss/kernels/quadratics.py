@@ -1,4 +1,4 @@
-"""A kernel for a quadratic with an L1 penalty, whose Hessian is in memory."""
+"""Kernels that minimise a quadratic model whose Hessian is in memory."""
 
 from schuss.aliases import Array
 from schuss.kernels import vector_math  # noqa: F401  registers `shrink`
@@ -24,3 +24,16 @@ def coordinate_descent(H: Array, l1: Array, w: Array, gradient: Array, sweeps: i
         if moved <= enough:
             return True
     return False
+
+
+@kernel
+def divide_centred(gradient: Array, centre: Array, inverse: Array, out: Array) -> None:
+    """Centre a gradient, multiply it by `inverse` and undo the centring, in one pass over long vectors."""
+    last = len(centre)
+    for k in range(len(out)):
+        common, moved = gradient[k, last], 0.0
+        for j in range(last):
+            step = (gradient[k, j] - common * centre[j]) * inverse[k, j]
+            out[k, j] = step
+            moved += step * centre[j]
+        out[k, last] = common * inverse[k, last] - moved

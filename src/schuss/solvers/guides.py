@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from schuss.aliases import Array
+from schuss.kernels.quadratics import divide_centred
 from schuss.kernels.threads import in_parallel
 from schuss.objective import Objective
-from schuss.penalties import shrink
 
 
 class Guide(Protocol):
@@ -59,26 +59,27 @@ class Diagonal:
         self.diagonal[:, :-1], self.diagonal[:, -1] = own, curvatures * objective.fit_intercept
         self.inverse = np.empty(objective.shape)
         self.inverse[:, :-1], self.inverse[:, -1] = (
-            reciprocal(_evened(own, variances > 0)),
+            reciprocal(_evened(own, variances > 0, len(own) > objective.source.rows)),
             reciprocal(self.diagonal[:, -1]),
         )
 
-    def solve(self, gradient: Array) -> Array:
-        moved = centred(gradient, self.centre)
-        moved *= self.inverse
-        return uncentred(moved, self.centre)
+    def solve(self, gradient: Array, inverse: Array | None = None) -> Array:
+        step = np.empty(gradient.shape)
+        divide_centred(gradient, self.centre, self.inverse if inverse is None else inverse, step)
+        return step
 
 
-def _evened(curvatures: Array, varying: Array) -> Array:
-    """Curvatures moved toward the typical one by a factor of 2, which makes those near it equal.
+def _evened(curvatures: Array, varying: Array, wide: bool) -> Array:
+    """Curvatures moved toward the typical one, so that those near it are equal.
 
-    With more columns than rows, any uneven scaling leads into directions that only L2 holds back.
+    With more columns than rows, any uneven scaling leads into directions that only L2 holds back. So
+    there, the far ones move further.
     """
     if not varying.any():
         return curvatures
-    logs = np.log(curvatures + 1e-305)
-    typical = logs.mean(where=varying)
-    return np.exp(typical + shrink(logs - typical, 0.7)) * (curvatures > 0)
+    typical = np.exp(np.log(curvatures[varying][:: 1 + len(curvatures) // 4000] + 1e-305).mean())
+    factor = 1.4 * np.cbrt(np.clip(curvatures / typical, 1, 500)) if wide else 2.0
+    return np.clip(typical, curvatures / factor, curvatures * factor)
 
 
 class ClassBlocks:

@@ -1,6 +1,7 @@
 """Steps under an L1 penalty, which leave coefficients at exactly zero."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -74,7 +75,7 @@ def orthant_step(
     signs = np.sign(np.where(theta == 0, -steepest, theta)) * penalised
     inverse = guide.inverse * ((signs != 0) | ~penalised)
     for step in (
-        -corrected(centred(steepest, -centre), lambda g: uncentred(centred(g, centre) * inverse, centre)),
+        -corrected(centred(steepest, -centre), partial(guide.solve, inverse=inverse)),
         uncentred(-steepest * inverse, centre),  # this one still descends once it is cut short
     ):
         step = uncentred(step, -centre)

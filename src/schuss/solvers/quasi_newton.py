@@ -231,25 +231,33 @@ class QuasiNewton:
         if not isinstance(guide, Factor):
             gap = _DOUBT_OF_ROUGH * decrease
             if decrease < target:
-                gap = min(gap, self._proven_gap(guide, point))
+                gap = min(gap, self._proven_gap(guide, point, target))
             return Proposal(step, decrease, gap, guide.diagonal)
         if self._wariness:  # damping makes a step expect too little
             return Proposal(step, decrease, _DOUBT_OF_HELD_BACK * decrease, guide.diagonal)
         if self._exact:
             return Proposal(step, decrease, 1.5 * decrease, guide.diagonal, guide.sound)
-        # All rows have at least the sample's share of its curvature, however unlucky the sample is.
-        doubt = max(4.0, objective.source.rows / self.sample.source.rows)
+        # At worst, the sample holds all the curvature in some direction. Rows that could make it so are
+        # drawn with their true weight, so half of that doubt is plenty.
+        doubt = max(4.0, objective.source.rows / self.sample.source.rows / 2)
         return Proposal(step, decrease, doubt * decrease, guide.diagonal)
 
-    def _proven_gap(self, guide: Guide, point: Point) -> float:
+    def _proven_gap(self, guide: Guide, point: Point, target: float) -> float:
         """No direction curves less than L2 does, and centring sets the intercepts apart."""
         least = float(np.min(self.objective.penalty.l2))
         if not least:
             return math.inf
-        gradient = centred(point.gradient, guide.centre)
-        slopes, intercepts = gradient[:, :-1], gradient[:, -1]
-        own = intercepts**2 @ reciprocal(guide.diagonal[:, -1])
-        return float(np.vecdot(slopes, slopes).sum() / least + own) * 0.6  # a half, and a margin
+        scale = np.full(point.theta.shape, least**-0.5)
+        scale[:, -1] = np.sqrt(reciprocal(guide.diagonal[:, -1]))
+
+        def scaled(gradient: Array) -> Array:
+            return (centred(gradient.reshape(scale.shape), guide.centre) * scale).ravel()
+
+        residual = scaled(point.gradient)
+        gap = float(residual @ residual) / 2
+        if self._memory is not None and target < 1.2 * gap < 20 * target:
+            gap = min(gap, self._memory.gap_by_way_of_the_past(point.gradient, scaled))
+        return 1.2 * gap
 
 
 def _has_missed_a_column(guide: Guide, point: Point) -> bool:
