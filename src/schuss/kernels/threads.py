@@ -7,6 +7,7 @@ job writes to its own output, and callers add the parts in order, so timing neve
 import ctypes
 import os
 import threading
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -76,6 +77,13 @@ class _Pool:
             others = os.sched_getaffinity(os.getpid()) - {core}
             for thread in self.threads:
                 os.sched_setaffinity(thread.native_id, others)
+
+    def lend_core(self, thread: int) -> None:
+        """Move a late thread, which may be sharing its core, onto that of a caller who only waits for it."""
+        if _current_core is not None and any(own.native_id == thread for own in self.threads):
+            self.avoided_core = -1
+            with suppress(OSError):
+                os.sched_setaffinity(thread, {_current_core()})
 
     @staticmethod
     def _serve(queue: "SimpleQueue[Task]") -> None:
@@ -152,6 +160,7 @@ class Task:
         self._claimed, self._running = threading.Lock(), threading.Lock()
         self._running.acquire()
         self._result: Any = None
+        self._thread = 0
         self._error: BaseException | None = None
         if offer and _allowed.get() > 1:
             _pool.offer(self, _allowed.get() - 1)
@@ -159,7 +168,7 @@ class Task:
     def run(self) -> None:
         if not self._claimed.acquire(blocking=False):
             return
-        (work, arguments), self._job = self._job, None
+        (work, arguments), self._job, self._thread = self._job, None, threading.get_native_id()
         try:
             self._result = work(*arguments)
         except BaseException as error:
@@ -169,9 +178,13 @@ class Task:
         finally:
             self._running.release()
 
-    def result(self) -> Any:
-        """Wait for the work, and return what it returned."""
+    def result(self, patience: float = -1) -> Any:
+        """Wait for the work, and return what it returned. After `patience` seconds, lend it this core."""
         self.run()
+        if self._running.acquire(timeout=patience):
+            self._running.release()
+        else:
+            _pool.lend_core(self._thread)
         with self._running:
             if self._error is not None:
                 raise self._error
@@ -188,10 +201,10 @@ def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     return _finish([Task(alone, item) for item in items])
 
 
-def _finish(tasks: list[Task]) -> list[Any]:
+def _finish(tasks: list[Task], patience: float = -1) -> list[Any]:
     for task in reversed(tasks):
         task.run()
-    return [task.result() for task in tasks]
+    return [task.result(patience) for task in tasks]
 
 
 def over_rows(
@@ -210,6 +223,7 @@ def over_rows(
         shares = [int(starts[-1]) * number // ranges for number in range(1, ranges)]
         edges[1:-1] = [bisect_left(starts, share) for share in shares]
     for first in range(0, ranges, parts):
+        began = time.perf_counter()
         others = [Task(work, part, edges[first + part], edges[first + part + 1]) for part in range(1, parts)]
         work(0, edges[first], edges[first + 1])
-        _finish(others)
+        _finish(others, patience=(time.perf_counter() - began) / 8 + 1e-4)
