@@ -8,6 +8,7 @@ gap against time goes to benchmarks/results/race.png.
 
 import argparse
 import multiprocessing
+import os
 import sys
 import time
 import warnings
@@ -38,6 +39,7 @@ def _least(job: Workload, intercept: bool = True) -> float:
 def _walk(job: Workload, name: str, least: float, give_up: float, pipe: Any) -> None:
     """Send a peer's time and gap at ever tighter tolerances. This runs in a process of its own."""
     warnings.simplefilter("ignore")
+    os.dup2(2, 1)  # what a peer prints stays out of the table
     rival, tied = rivals(job)[name], job.with_ones() if name.startswith(PENALISE_INTERCEPT) else None
     rival(0.5)  # imports and compiles
     for tol in 10 ** -np.arange(1, 10.1, 0.5):

@@ -58,10 +58,9 @@ class Diagonal:
         own = curvatures.mean() * variances + np.broadcast_to(ridge, objective.shape[1])[:-1]
         self.diagonal[:, :-1], self.diagonal[:, -1] = own, curvatures * objective.fit_intercept
         self.inverse = np.empty(objective.shape)
-        self.inverse[:, :-1], self.inverse[:, -1] = (
-            reciprocal(_evened(own, variances > 0, len(own) > objective.source.rows)),
-            reciprocal(self.diagonal[:, -1]),
-        )
+        if not objective.penalty.has_l1:
+            own = _evened(own, variances > 0, len(own) > objective.source.rows)
+        self.inverse[:, :-1], self.inverse[:, -1] = reciprocal(own), reciprocal(self.diagonal[:, -1])
 
     def solve(self, gradient: Array, inverse: Array | None = None) -> Array:
         step = np.empty(gradient.shape)

@@ -23,6 +23,7 @@ _DOUBT_OF_ROUGH, _DOUBT_OF_HELD_BACK = 3e4, 100.0
 _TRIES_OF_SAMPLE = 2
 # A rough guide is kept for at least this many steps.
 _PATIENCE = 7
+# Damping lets a column move its scores about this far in a step.
 _REACH = 4.0
 
 
@@ -197,7 +198,8 @@ class QuasiNewton:
             length = 5 if 150 * step.size > self.objective.visit_cost and long else 10
             self._memory = Memory(step.size, length, np.float32 if long else np.float64)
         self._memory.add(step, change, curvature)
-        self._fit_stretch(guide)
+        if self.rung.part != "blocks" or len(self._decreases) % 4 == 1:  # their solves are dear
+            self._fit_stretch(guide)
 
     def _fit_stretch(self, guide: Guide) -> None:
         self._stretch = 1.0
