@@ -132,6 +132,19 @@ def evaluate(
     return _sum_parts(totals)[: plan.outputs], plan.total(G) if gradient else None
 
 
+def at_constant_scores(
+    formula: Callable[..., Array], scores: Array, with_offset: bool, block: Block
+) -> Array:
+    """Each output's weighted sum of `formula(y, z)`, where z is its one score and, if asked, the offset."""
+    total = np.zeros(len(scores))
+    for start in range(0, block.rows, 8192):  # short runs keep NumPy's temporaries in the cache
+        rows = slice(start, start + 8192)
+        offset = block.offset[:, rows] if with_offset and block.offset is not None else 0.0
+        values = formula(block.y[:, rows], scores[:, None] + offset)
+        total += values.sum(axis=1) if block.weight is None else values @ block.weight[rows]
+    return total
+
+
 def scores(theta: Array, X: Matrix, offset: Array | None, first_row: int = 0) -> Array:
     """The (outputs, rows) scores. NaN or infinity in X is a ValueError."""
     return map_scores(theta, X, offset, np.transpose, first_row).T

@@ -143,7 +143,8 @@ class Objective:
 
     @cached_property
     def _constant_errors(self) -> Array:
-        return self.source.sum(partial(_constant_errors, self.loss, self._constant_scores)) / self.weight
+        work = partial(block_sums.at_constant_scores, self.loss.error, self._constant_scores, False)
+        return self.source.sum(work) / self.weight
 
     def refuse_bad_values(self) -> None:
         """Name the NaN or infinity that made a pass come out so, if X has one."""
@@ -265,15 +266,6 @@ def _survey(loss: Loss, outputs: int, block: Block) -> tuple[float, Array, Any]:
         targets,
         0.0 if offset is None else total(offset),
     )
-
-
-def _constant_errors(loss: Loss, scores: Array, block: Block) -> Array:
-    total = np.zeros(len(scores))
-    for start in range(0, block.rows, 8192):  # short runs keep NumPy's temporaries in the cache
-        rows = slice(start, start + 8192)
-        errors = loss.error(block.y[:, rows], scores[:, None])
-        total += errors.sum(axis=1) if block.weight is None else errors @ block.weight[rows]
-    return total
 
 
 def _one_target(output: int, block: Block) -> Block:

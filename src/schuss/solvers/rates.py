@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from schuss.aliases import Array
-from schuss.data.blocks import Block
+from schuss.block_sums import at_constant_scores
 from schuss.data.sources import MemorySource
-from schuss.losses import Loss
 from schuss.objective import Objective
 from schuss.solvers.stepping import Position, Stepper, Sweeper
 
@@ -48,7 +47,10 @@ class Moments:
         else:
             scores = objective.null_model()[:, -1] if scores is None else scores
             with np.errstate(all="ignore"):
-                losses = objective.source.sum(partial(_constant_losses, loss, scores)) / objective.weight
+                losses = (
+                    objective.source.sum(partial(at_constant_scores, loss.value, scores, True))
+                    / objective.weight
+                )
                 curvatures = loss.curvature(mean, loss.link(mean))
         return cls(objective.weight, means, variances, losses, float(curvatures.sum()) / len(curvatures))
 
@@ -83,16 +85,6 @@ def _without_duplicates(objective: Objective) -> Objective:
     X = block.X.copy()
     X.sum_duplicates()
     return objective.over(MemorySource([replace(block, X=X)]))
-
-
-def _constant_losses(loss: Loss, scores: Array, block: Block) -> Array:
-    total = np.zeros(len(scores))
-    for start in range(0, block.rows, 8192):  # short runs keep NumPy's temporaries in the cache
-        rows = slice(start, start + 8192)
-        offset = 0.0 if block.offset is None else block.offset[:, rows]
-        losses = loss.value(block.y[:, rows], scores[:, None] + offset)
-        total += losses.sum(axis=1) if block.weight is None else losses @ block.weight[rows]
-    return total
 
 
 def first_coefficients(objective: Objective) -> Array:
