@@ -66,7 +66,7 @@ class _Pass:
         if sparse or X.flags.fnc:
             height = 256 if sparse else 1024
         elif outputs == 1 and X.nbytes > 8_000_000:
-            height = 16 if self.columns > 32 else 24  # short tiles keep the memory busy throughout
+            height = 16 if self.columns > 16 else 32  # short tiles keep the memory busy throughout
         else:
             height = max(48, 16_000 // (self.columns * X.itemsize))
         self.tile = min(max(min(height, 16_384 // outputs) // 8 * 8, min(height, 48)), padded(self.rows))

@@ -192,10 +192,11 @@ class Memory:
         """Add such a vector to what is stored here."""
         self.store(Value(self.builder, self.builder.load(self._whole(term, index), align=8)) + term, *index)
 
-    def prefetch(self, *index: Value) -> None:
-        """Ask for this cache line early. The index may lie outside the array."""
+    def prefetch(self, *index: Value, level: int = 1) -> None:
+        """Ask early for this line in the cache of this level. The index may lie outside the array."""
         address = self.builder.bitcast(self.address(*index, checked=False), cgutils.voidptr_t)
-        _call(self.builder, "llvm.prefetch.p0", ir.VoidType(), [address, _INT32(0), _INT32(3), _INT32(1)])
+        hints = [_INT32(0), _INT32(4 - level), _INT32(1)]
+        _call(self.builder, "llvm.prefetch.p0", ir.VoidType(), [address, *hints])
 
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:

@@ -44,6 +44,17 @@ class _Window:
         last = self.order.shape[0] - 1 - self.first
         return self.row((i < last).choose(i, last))
 
+    def coming_rows(self, i: Value, ahead: Value, height: int) -> list[Value]:
+        """Four rows to prefetch while `height` rows from the i-th are read.
+
+        Memory serves four streams far faster than one. So rows that lie in order are read in runs of
+        `ahead`, a power of two, while the four quarters of the next run are fetched side by side.
+        """
+        if self.order is not None or height == 1:
+            return [self.later_row(i + ahead + r) for r in range(4)]
+        done = self.row(i) & (ahead - 1)
+        return [self.row(i) - done + ahead + (ahead * r + done) / 4 for r in range(4)]
+
     def read(self, row: Value, column: Value, lanes: Value | None = None) -> Value:
         return self.A.vector(row, self.left + column, lanes=lanes)
 
@@ -83,7 +94,7 @@ def _dot_block(
     window: _Window, V: Memory, out: Memory, i: Value, height: int, k: Value, depth: int, ahead: Value | None
 ) -> None:
     rows = [window.row(i + r) for r in range(height)]
-    coming = [] if ahead is None else [window.later_row(i + ahead + r) for r in range(4)]
+    coming = [] if ahead is None else window.coming_rows(i, ahead, height)
     # A lone sum waits on itself at every step, so it is split into several chains.
     chains = 4 if height * depth == 1 else 2 if depth == 1 else 1
     sums = [[[Variable(window.builder) for _ in range(chains)] for _ in rows] for _ in range(depth)]
@@ -94,11 +105,11 @@ def _dot_block(
             entries = window.read(row, column, lanes)
             for d, factor in enumerate(factors):
                 sums[d][r][chain].add(entries * factor)
-        # Memory serves four streams far faster than one, so a lone row fetches a quarter of four others.
+        # A lone row keeps four streams going with a quarter of four others.
         staggered = long and height == 1
         for r, row in enumerate(coming[: 4 if staggered else height] * (chain % window.vectors_in_line == 0)):
             place = (column + window.length * (3 - r)) / 4 if staggered else column
-            window.A.prefetch(row, window.left + place)
+            window.A.prefetch(row, window.left + place, level=2 if window.order is None else 1)
 
     columns = Cursor(window.zero, window.length)
     for run in sorted({chains, 1}, reverse=True):

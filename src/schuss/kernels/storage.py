@@ -60,7 +60,11 @@ def add_gradient(X: Any, order: Any, first: Any, count: Any, r: Any, G: Any, spa
 def _row_scores(
     X: Array, order: Any, first: int, count: int, W: Array, z: Array, _: Any, several: Any
 ) -> None:
-    dots(X, order, first, count, 0, X.shape[1], W, z, several, max(4, 4096 // (X.itemsize * X.shape[1])))
+    row_bytes = X.itemsize * X.shape[1]
+    ahead = 4 if order is None else max(4, 4096 // row_bytes)
+    while order is None and 0 < ahead * row_bytes < 65_536:
+        ahead *= 2
+    dots(X, order, first, count, 0, X.shape[1], W, z, several, ahead)
 
 
 def _row_gradient(
