@@ -35,12 +35,6 @@ def pass_cost(rows: float, entries: float, sparse: bool, outputs: int) -> float:
     return entries * (2 + outputs / 2) + rows * 20 * outputs
 
 
-def gram_cost(rows: float, entries: float, sparse: bool) -> float:
-    """The cost of one sum of xxᵀ."""
-    width = entries / max(rows, 1)
-    return rows * (2 * width * width + 20 * width if sparse else (width + 12) ** 2 / 7)
-
-
 def kernel_view(block: Block) -> tuple[Any, Any]:
     """A block's X and its (y, weight, offset), as kernels take them."""
     if "view" not in block.cache:
@@ -64,12 +58,12 @@ class _Pass:
         self.by_entry = sparse and outputs > 1
         # A tile stays in the cache between its two products.
         if sparse or X.flags.fnc:
-            height = 256 if sparse else 1024
+            height = 128 if sparse else 1024
         elif outputs == 1 and X.nbytes > 8_000_000:
             height = 16 if self.columns > 16 else 32  # short tiles keep the memory busy throughout
         else:
-            height = max(48, 16_000 // (self.columns * X.itemsize))
-        self.tile = min(max(min(height, 16_384 // outputs) // 8 * 8, min(height, 48)), padded(self.rows))
+            height = max(32, 16_000 // (self.columns * X.itemsize))
+        self.tile = min(max(min(height, 16_384 // outputs) // 8 * 8, min(height, 32)), padded(self.rows))
 
     def arranged(self, theta: Array) -> Array:
         return np.asfortranarray(theta) if self.by_entry else theta
@@ -101,32 +95,47 @@ def _sum_parts(parts: Any) -> Array:
 
 
 def evaluate(
-    loss: Loss, theta: Array, outputs: int, gradient: bool, keep: bool, block: Block
-) -> tuple[Array, Any]:
+    loss: Loss, theta: Array, outputs: int, gradient: bool, keep: bool, block: Block,
+    gram: grams.Sums | None = None,
+) -> tuple[Array, Any]:  # fmt: skip
     """Each output's (loss, error), and the gradient if asked. `theta` may stack several models.
 
-    With `keep`, the rows' curvatures stay in the block's cache.
+    With `keep`, the rows' curvatures stay in the block's cache. `gram` gets the first output's Hessian.
     """
     (X, rows), plan = kernel_view(block), _pass_over(block, len(theta))
-    parts, W = parts_for(plan.cost, theta.size), plan.arranged(theta)
+    cost, tile = (plan.cost, plan.tile) if gram is None else (plan.cost + gram.cost, gram.height)
+    parts, W = parts_for(cost, theta.size) if gram is None else gram.parts, plan.arranged(theta)
     # One model shares the gradient's kernel. A stack needs another anyway, which compiles sooner without it.
     absent: Any = None if plan.outputs > outputs == 1 else _NO_LINES
     G = [absent] * parts
     totals = np.zeros((parts, plan.outputs + 8, 2))
     kept = np.empty((outputs, plan.rows)) if keep else _NO_LINES
-    kind = type(loss), outputs, gradient, W.strides, W.dtype  # the block fixes all other types
+    kind = type(loss), outputs, gradient, W.strides, W.dtype, gram is None  # the block fixes all other types
 
     def work(part: int, start: int, stop: int) -> None:
-        scratch = np.empty((2 * plan.outputs + WORK_LINES, plan.tile))
+        scratch = np.empty((2 * plan.outputs + WORK_LINES, tile))
         if gradient and G[part] is absent:
             G[part] = plan.zeros()  # on the thread that will use it
-        sums = G[part], totals[part], kept
-        arguments = loss, X, rows, start, stop, W, outputs, *sums, scratch, plan.spare(), plan.several
+        sums, hessian = (G[part], totals[part], kept), gram and gram.part(part)
+        arguments = (
+            loss,
+            X,
+            rows,
+            start,
+            stop,
+            W,
+            outputs,
+            *sums,
+            scratch,
+            plan.spare(),
+            plan.several,
+            hessian,
+        )
         if kind not in plan.kernels:
             plan.kernels[kind] = specialised(passes.evaluate, *arguments)
         plan.kernels[kind](*arguments)
 
-    over_rows(work, plan.rows, plan.cost, parts, plan.starts)
+    over_rows(work, plan.rows, cost, parts, plan.starts)
     if keep:
         block.cache["curve"] = loss, theta, kept
     return _sum_parts(totals)[: plan.outputs], plan.total(G) if gradient else None
@@ -216,7 +225,7 @@ def curvature_product(loss: Loss, theta: Array, direction: Array, block: Block) 
     return product
 
 
-def _own_curvatures(curve: Array) -> Array:
+def own_curvatures(curve: Array) -> Array:
     """Softmax's weight · p(1 − p) for each class and row."""
     return curve * (1 - curve / (curve.sum(axis=0) + 1e-300))
 
@@ -230,7 +239,7 @@ def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple
         curve = np.ones((1, block.rows)) if block.weight is None else block.weight[None]
     else:
         curve = curve_at(loss, theta, block)
-        curve = _own_curvatures(curve) if loss.coupled else curve
+        curve = own_curvatures(curve) if loss.coupled else curve
     X, h = kernel_view(block)[0], curve[0] if len(curve) == 1 else curve.mean(axis=0)
     cost = pass_cost(block.rows, block.entries, block.sparse, 1)
     lines = 2 if block.sparse and theta is not None else 3
@@ -261,72 +270,3 @@ def importances(centre: Array, inverse: Array, per_weight: float, block: Block) 
         out *= block.weight
         out *= per_weight
     return out
-
-
-def gram(block: Block, h: Array, shift: Array) -> Array:
-    """The sum of h · xxᵀ for x = (row − shift, 1), with one h ≥ 0 for each row."""
-    X, h = kernel_view(block)[0], np.ascontiguousarray(h)
-
-    def add_range(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
-        grams.gram(X, h, start, stop, ends, tile, out[0])
-
-    return _grams(block, shift, 1, gram_cost(block.rows, block.entries, block.sparse), add_range)[0]
-
-
-def class_hessians(
-    loss: Loss, theta: Array, shift: Array, kept: float, block: Block
-) -> Callable[[int], Array]:
-    """A function that gives one class's own block of softmax's Hessian, from about `kept` rows.
-
-    Rows are drawn evenly along the running sum of their curvatures, so that those that count are there.
-    """
-    own = _own_curvatures(curve_at(loss, theta, block))
-
-    def hessian_of(k: int) -> Array:
-        running = np.cumsum(own[k])
-        stride = running[-1] / kept
-        rows = running.searchsorted(np.arange(0.5, kept) * stride)
-        rows = rows[np.r_[True, rows[1:] != rows[:-1]]]  # one that spans several steps has its own curvature
-        return gram(block.take(rows), np.maximum(own[k, rows], stride), shift)
-
-    return hessian_of
-
-
-def hessian(loss: Loss, theta: Array, shift: Array, kept: float, block: Block) -> Array:
-    """The Hessian as a stack of `gram`s: one for most losses, and one a pair of classes for softmax.
-
-    Softmax keeps about the share `kept` of the rows for each class, or all if that is infinite.
-    """
-    if loss.quadratic:
-        weight = np.ones(block.rows) if block.weight is None else block.weight
-        return gram(block, weight, shift)[None] * loss.curvature(0.0, 0.0)
-    X, curve = kernel_view(block)[0], curve_at(loss, theta, block)
-    if not loss.coupled:
-        return gram(block, curve[0], shift)[None]
-    classes = len(curve)
-    pairs, least = classes * (classes - 1) // 2, _own_curvatures(curve).sum(axis=1) / (kept * block.rows)
-    faint = 0.1 / classes if least.any() else 0.0
-
-    def add_range(start: int, stop: int, ends: Array, tile: Array, out: Array) -> None:
-        lists, h = np.empty((2, 4096), np.uint64), np.empty((3, 4096))
-        grams.pair_grams(X, curve, start, stop, ends, least, faint, lists, h, tile, out)
-
-    cost = gram_cost(block.rows, block.entries, block.sparse) * min(pairs, classes * kept)
-    return _grams(block, shift, pairs, cost + 20 * curve.size, add_range)
-
-
-def _grams(block: Block, shift: Array, count: int, cost: float, add_range: Callable[..., None]) -> Array:
-    size, parts = len(shift) + 1, parts_for(cost, count * len(shift) ** 2)
-    width, sparse = padded(size), block.sparse
-    ends, out = np.zeros(width), np.zeros((parts, count, width, width))
-    ends[: size - 1], ends[size - 1] = shift, -1.0
-
-    def work(part: int, start: int, stop: int) -> None:
-        # An odd number of cache lines to a row keeps a tile's columns out of each other's way.
-        tile = np.empty((size - 1, 0)) if sparse else np.zeros((64 if size < 64 else 128, width | 8))
-        add_range(start, stop, ends, tile, out[part])
-
-    over_rows(work, block.rows, cost, parts)
-    whole = np.empty((count, size, size))
-    grams.join(out, sparse, whole)
-    return whole

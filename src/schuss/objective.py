@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from schuss import block_sums
+from schuss import block_hessians, block_sums
 from schuss.aliases import Array
 from schuss.data.arrays import check_finite
 from schuss.data.blocks import Block
@@ -21,6 +21,8 @@ from schuss.sampling import affordable_rows, telling_sample
 
 # What Python adds to any pass, in the units of `kernels.threads`.
 _CALL_COST = 250_000
+# A pass that costs less is not worth compiling a kernel that spares it.
+_WORTH_SHARING = 2_000_000
 
 
 @dataclass(slots=True)
@@ -50,6 +52,7 @@ class Objective:
         self.visit_cost = block_sums.pass_cost(source.rows, source.entries, source.sparse, outputs)
         self.pass_cost = self.visit_cost * (1 + source.visit_cost) + _CALL_COST + 80 * self.size
         self.strengths = penalty.with_intercept(source.columns)
+        self._constant_hessian: Array | None = None
 
     def over(self, source: Source, penalty: Penalty | None = None) -> "Objective":
         """The same problem on other rows."""
@@ -101,11 +104,18 @@ class Objective:
         return theta
 
     def evaluate(self, theta: Array, keep: bool = False) -> Point:
-        """One pass. `keep` saves the rows' curvatures, for a Hessian or its products at this point."""
-        keep = keep and (self.outputs == 1 or self.outputs * self.source.rows <= block_sums.MOST_CURVATURES)
-        totals, gradient = self.source.sum(
-            partial(block_sums.evaluate, self.loss, theta, self.outputs, True, keep)
-        )
+        """One pass. `keep` saves what a Hessian at this point needs: the rows' curvatures, or itself."""
+        if keep and self.loss.quadratic and self.pass_cost > _WORTH_SHARING:
+            work = partial(block_hessians.evaluate_with_hessian, self.loss, theta, self.shift)
+            totals, gradient, self._constant_hessian = self.source.sum(work)
+            if not np.isfinite(gradient).all():
+                self.refuse_bad_values()
+        else:
+            few = self.outputs == 1 or self.outputs * self.source.rows <= block_sums.MOST_CURVATURES
+            keep = keep and few and not self.loss.quadratic
+            totals, gradient = self.source.sum(
+                partial(block_sums.evaluate, self.loss, theta, self.outputs, True, keep)
+            )
         share, strengths = 1 / self.weight, self.strengths
         gradient, totals = np.multiply(gradient, share, order="C"), totals * share
         values = totals[:, 0]
@@ -221,14 +231,17 @@ class Objective:
             product[:, -1] = 0.0
         return product
 
-    def hessian(self, theta: Array, rows_per_class: float = np.inf) -> Array:
+    def hessian(self, theta: Array, rows_per_class: float = np.inf, single: bool = False) -> Array:
         """The mean loss's Hessian, with no penalty, for columns from which `shift` is taken off.
 
         For softmax it covers all coefficients, class by class, and is approximate unless
-        `rows_per_class` is infinite. For any other loss it is the first output's.
+        `rows_per_class` is infinite. For any other loss it is the first output's. With `single`, it is
+        right to about seven digits.
         """
+        if self._constant_hessian is not None:
+            return self._constant_hessian / self.weight
         kept = rows_per_class / self.source.rows
-        work = partial(block_sums.hessian, self.loss, theta, self.shift, kept)
+        work = partial(block_hessians.hessian, self.loss, theta, self.shift, kept, single)
         sums = self.sum_in_pieces(work) if self.loss.coupled else self.source.sum(work)
         sums /= self.weight
         if not self.loss.coupled:
@@ -243,10 +256,10 @@ class Objective:
         blocks[each, :, each] = -blocks.sum(axis=2)
         return blocks.reshape(self.size, self.size)
 
-    def class_hessians(self, theta: Array, rows_per_class: float) -> Callable[[int], Array]:
+    def class_hessians(self, theta: Array, rows_per_class: float, single: bool) -> Callable[[int], Array]:
         """A function that gives roughly one class's own block of that Hessian. The rows must be in memory."""
         block = self.source.whole or self.source.sample(self.source.rows)
-        sums = block_sums.class_hessians(self.loss, theta, self.shift, rows_per_class, block)
+        sums = block_hessians.class_hessians(self.loss, theta, self.shift, rows_per_class, single, block)
         return lambda k: sums(k) / self.weight
 
 

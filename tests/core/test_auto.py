@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 import schuss
-from schuss import block_sums
+from schuss import block_hessians, block_sums
 from schuss.data.blocks import Block
 from schuss.data.sources import MemorySource
 from schuss.kernels import threads
@@ -180,7 +180,7 @@ def test_gram_sums_at_every_remainder_of_the_vector_width():
     for columns in range(1, 52):
         X, h, shift = random.normal(size=(70, columns)), random.random(70), random.normal(size=columns)
         A = np.c_[X - shift, np.ones(70)]
-        assert_allclose(block_sums.gram(Block(X, h[None]), h, shift), A.T * h @ A, atol=1e-11)
+        assert_allclose(block_hessians.gram(Block(X, h[None]), h, shift), A.T * h @ A, atol=1e-11)
 
 
 def test_sparse_columns_are_scipys():

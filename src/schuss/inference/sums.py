@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from schuss import block_sums
+from schuss import block_hessians, block_sums
 from schuss.aliases import Array
 from schuss.data.blocks import Block
 from schuss.inference.likelihoods import likelihood_of, weighted_sum
@@ -121,10 +121,10 @@ def _null_sums(loss: Loss, null: Array, block: Block) -> Array:
 def _matrices(fit: Fit, shift: Array, block: Block, scores: Array) -> tuple[Array, Array]:
     (slopes, curvatures), (weight, spread_weight) = fit.derivatives(block, scores), fit.weights(block)
     hessians = [
-        block_sums.gram(block, weight * h, shift) for h in curvatures[: 1 if fit.loss.quadratic else None]
+        block_hessians.gram(block, weight * h, shift) for h in curvatures[: 1 if fit.loss.quadratic else None]
     ]
     return np.array(hessians), np.array(
-        [block_sums.gram(block, spread_weight * g * g, shift) for g in slopes]
+        [block_hessians.gram(block, spread_weight * g * g, shift) for g in slopes]
     )
 
 
@@ -134,7 +134,7 @@ def _class_matrices(fit: Fit, shift: Array, block: Block, scores: Array) -> tupl
     hessian, spread = np.empty((2, classes, width, classes, width))
 
     def gram(h: Array) -> Array:
-        return block_sums.gram(block, h, shift)
+        return block_hessians.gram(block, h, shift)
 
     for k in range(classes):
         hessian[k, :, k] = gram(weight * p[k] * (1 - p[k]))

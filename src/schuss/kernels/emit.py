@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 from llvmlite import ir
@@ -82,9 +83,17 @@ class Value:
 
     def spread(self) -> "Value":
         """This number in every lane."""
-        empty = ir.Constant(ir.VectorType(self.ir.type, LANES), None)
+        lanes = 2 * LANES if self.ir.type == ir.FloatType() else LANES
+        empty = ir.Constant(ir.VectorType(self.ir.type, lanes), None)
         first = Value(self.builder, self.builder.insert_element(empty, self.ir, _INT32(0)))
-        return first.shuffle(first, [0] * LANES)
+        return first.shuffle(first, [0] * lanes)
+
+    def as_floats(self, element: Any) -> "Value":
+        """This float, or vector of floats, in single or double precision."""
+        kind = self.ir.type
+        kind = ir.VectorType(element, kind.count) if isinstance(kind, ir.VectorType) else element
+        convert = self.builder.fpext if element == ir.DoubleType() else self.builder.fptrunc
+        return self if kind == self.ir.type else Value(self.builder, convert(self.ir, kind))
 
 
 def constant(like: Value, number: Any) -> Value:
@@ -139,12 +148,22 @@ def _leave_as_written(branch: Any) -> None:
 
 
 class Memory:
-    """An array of one or two dimensions. Floats are read as doubles, and integers as indices."""
+    """An array of one or two dimensions. Integers are read as indices, and floats as doubles.
+
+    Floats that are read `as_stored` keep their precision, and a vector of singles has twice the lanes.
+    """
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         self.context, self.builder, self.kind = context, builder, kind
         self.array = context.make_array(kind)(context, builder, value)
         self.shape = [Value(builder, size) for size in cgutils.unpack_tuple(builder, self.array.shape)]
+        self.vector_type, self._element = VECTOR, context.get_data_type(kind.dtype)
+
+    def as_stored(self) -> "Memory":
+        """The same floats, not widened."""
+        twin = copy(self)
+        twin.vector_type = ir.VectorType(self._element, LANES * 64 // self.kind.dtype.bitwidth)
+        return twin
 
     def address(self, *index: Value, checked: bool = True) -> Any:
         place = [i.ir for i in index]
@@ -154,9 +173,10 @@ class Memory:
         )
 
     def item(self, *index: Value) -> Value:
-        wide = types.intp if isinstance(self.kind.dtype, types.Integer) else types.float64
         item = self.builder.load(self.address(*index))
-        return Value(self.builder, self.context.cast(self.builder, item, self.kind.dtype, wide))
+        if isinstance(self.kind.dtype, types.Integer):
+            return Value(self.builder, self.context.cast(self.builder, item, self.kind.dtype, types.intp))
+        return Value(self.builder, item).as_floats(self.vector_type.element)
 
     def _vector_address(self, index: tuple[Value, ...], lanes: Any) -> Any:
         if self.context.enable_boundscheck:
@@ -167,9 +187,9 @@ class Memory:
 
     def vector(self, *index: Value, lanes: Value | None = None) -> Value:
         """The vector that starts here; with `lanes`, only that many are read and the rest are zero."""
-        builder, size = self.builder, self.kind.dtype.bitwidth // 8
-        address = self._vector_address(index, LANES if lanes is None else lanes)
-        kind = ir.VectorType(self.context.get_data_type(self.kind.dtype), LANES)
+        builder, size, width = self.builder, self.kind.dtype.bitwidth // 8, self.vector_type.count
+        address = self._vector_address(index, width if lanes is None else lanes)
+        kind = ir.VectorType(self._element, width)
         address = builder.bitcast(address, kind.as_pointer())
         if lanes is None:
             loaded = builder.load(address, align=size)
@@ -178,18 +198,20 @@ class Memory:
             mask = builder.icmp_signed("<", numbers, lanes.spread().ir)
             arguments = [address, _INT32(size), mask, ir.Constant(kind, None)]
             loaded = _call(builder, f"llvm.masked.load.v{LANES}f{8 * size}.p0", kind, arguments)
-        return Value(builder, loaded if size == 8 else builder.fpext(loaded, VECTOR))
+        return Value(builder, loaded).as_floats(self.vector_type.element)
 
     def _whole(self, like: Value, index: tuple[Value, ...]) -> Any:
         address = self._vector_address(index, like.ir.type.count)
         return self.builder.bitcast(address, like.ir.type.as_pointer())
 
     def store(self, vector: Value, *index: Value) -> None:
-        """Write a vector of doubles, of any length, from here on."""
-        self.builder.store(vector.ir, self._whole(vector, index), align=8)
+        """Write a vector of any length from here on."""
+        vector = vector.as_floats(self._element)
+        self.builder.store(vector.ir, self._whole(vector, index), align=self.kind.dtype.bitwidth // 8)
 
     def add(self, term: Value, *index: Value) -> None:
-        """Add such a vector to what is stored here."""
+        """Add such a vector to the doubles that are stored here."""
+        term = term.as_floats(self._element)
         self.store(Value(self.builder, self.builder.load(self._whole(term, index), align=8)) + term, *index)
 
     def prefetch(self, *index: Value, level: int = 1) -> None:

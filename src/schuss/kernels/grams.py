@@ -1,6 +1,7 @@
 """Kernels for the Hessian: sums of h · xxᵀ, where x is a row less `shift`, with a 1 for the intercept.
 
 The result is padded. Dense X fills its lower triangle; for sparse X it is half of a symmetric sum.
+Dense rows pass through `tile`, whose precision is that of their products.
 """
 
 from typing import Any
@@ -9,20 +10,21 @@ import numpy as np
 
 from schuss.aliases import Array
 from schuss.kernels.bridge import by_type, kernel
-from schuss.kernels.products import add_gram, shifted_rows
+from schuss.kernels.products import add_gram, padded, shifted_rows
 from schuss.kernels.storage import entries_of, is_sparse, row_at
+from schuss.kernels.threads import parts_for
 
 
 @kernel
 def gram(X: Any, h: Array, start: int, stop: int, shift: Array, tile: Array, out: Array) -> None:
     """The sum over a range of rows."""
-    _add_rows(X, None, start, stop - start, h[start:], shift, tile, out)
+    add_rows(X, None, start, stop - start, h[start:], shift, tile, out[0])
 
 
 @kernel
 def pair_grams(
-    X: Any, curve: Array, start: int, stop: int, shift: Array, least: Array, faint: float,
-    lists: Array, h: Array, tile: Array, out: Array,
+    X: Any, curve: Array, start: int, stop: int, least: Array, faint: float, lists: Array, h: Array,
+    shift: Array, tile: Array, out: Array,
 ) -> None:  # fmt: skip
     """Softmax's Hessian, as one sum for each pair of classes k > l, with h = weight · pₖ · pₗ.
 
@@ -61,11 +63,11 @@ def pair_grams(
                         chosen[taken], weights[taken] = first + i, max(own, floor)
                         credit, taken = credit - weights[taken] if floor else 0.0, taken + 1
                 high, low = max(k, other), min(k, other)
-                _add_rows(X, chosen, 0, taken, weights, shift, tile, out[high * (high - 1) // 2 + low])
+                add_rows(X, chosen, 0, taken, weights, shift, tile, out[high * (high - 1) // 2 + low])
 
 
 @kernel
-def join(parts: Array, sparse: bool, out: Array) -> None:
+def _join(parts: Array, sparse: bool, out: Array) -> None:
     """The symmetric matrices that the threads' results stand for."""
     size = out.shape[1]
     for k in range(len(out)):
@@ -79,7 +81,8 @@ def join(parts: Array, sparse: bool, out: Array) -> None:
 
 
 @by_type
-def _add_rows(X: Any, order: Any, first: Any, count: Any, h: Any, shift: Any, tile: Any, out: Any) -> Any:
+def add_rows(X: Any, order: Any, first: Any, count: Any, h: Any, shift: Any, tile: Any, out: Any) -> Any:
+    """The sum over `count` rows from the `first`, with one h for each."""
     return _add_sparse_rows if is_sparse(X) else _add_dense_rows
 
 
@@ -132,3 +135,37 @@ def _add_sparse_rows(
                 line[other] += weighted * (values[before] - shift[other])
             line[j] += weighted * x / 2
             line[last] += weighted
+
+
+class Sums:
+    """The memory for `count` such sums that together have this `cost`, in parts for the threads.
+
+    With `single`, dense products are twice as fast, and right to about seven digits.
+    """
+
+    def __init__(self, shift: Array, sparse: bool, count: int, cost: float, single: bool = False) -> None:
+        self.cost, self.parts = cost, parts_for(cost, count * len(shift) ** 2)
+        self._size, self._sparse, self._single = len(shift) + 1, sparse, single
+        width = padded(self._size, single)
+        self._shift, self._out = np.zeros(width), np.zeros((self.parts, count, width, width))
+        self._shift[: len(shift)], self._shift[len(shift)] = shift, -1.0
+
+    @property
+    def height(self) -> int:
+        """The rows in a tile."""
+        return (32 if self._size < 48 else 64 if self._size < 64 else 128) * (1 + self._single)
+
+    def part(self, number: int) -> tuple[Array, Array, Array]:
+        """A kernel's `shift`, `tile` and `out`."""
+        if self._sparse:
+            return self._shift, np.empty((self._size - 1, 0)), self._out[number]
+        # An odd number of cache lines to a row keeps a tile's columns out of each other's way.
+        line, dtype = (16, np.float32) if self._single else (8, np.float64)
+        tile = np.zeros((self.height, (-(-len(self._shift) // line) | 1) * line), dtype)
+        return self._shift, tile, self._out[number]
+
+    def total(self) -> Array:
+        """The (count, columns + 1, columns + 1) sums."""
+        whole = np.empty((self._out.shape[1], self._size, self._size))
+        _join(self._out, self._sparse, whole)
+        return whole

@@ -6,6 +6,7 @@ import numpy as np
 
 from schuss.aliases import Array
 from schuss.kernels.bridge import by_type, kernel
+from schuss.kernels.grams import add_rows
 from schuss.kernels.storage import add_gradient, entries_of, is_sparse
 from schuss.kernels.tiles import add_sums, apply_loss, find_scores, start_work
 
@@ -13,25 +14,32 @@ from schuss.kernels.tiles import add_sums, apply_loss, find_scores, start_work
 @kernel
 def evaluate(
     loss: Any, X: Any, rows: Any, start: int, stop: int, W: Array, outputs: int,
-    G: Any, totals: Array, kept: Array, scratch: Array, spare: Any, several: Any,
+    G: Any, totals: Array, kept: Array, scratch: Array, spare: Any, several: Any, gram: Any,
 ) -> None:  # fmt: skip
     """The losses and errors of models of `outputs` outputs each, stacked in W.
 
     Unless they are empty or None, G gets the gradient and `kept` each row's curvature. `scratch` has a line
     as long as a tile for each of: the scores, the curvatures and the lines of `work`.
+
+    Unless it is None, `gram` is a part of `grams.Sums`, which gets the first output's Hessian. If all of
+    W but the intercepts is zero, a NaN in X then shows only in G.
     """
     z, curve, work = scratch[: len(W)], scratch[len(W) :], scratch[2 * len(W) :]
-    last = W.shape[1] - 1
+    last, scale = W.shape[1] - 1, 1.0
+    if gram is not None:
+        scale = 1.0 * np.any(W[:, :last])
     start_work(work)
     for first in range(start, stop, z.shape[1]):
         count = min(z.shape[1], stop - first)
-        find_scores(X, rows[2], None, first, count, W, W[:, last], 1.0, z, spare, several)
+        find_scores(X, rows[2], None, first, count, W, W[:, last], scale, z, spare, several)
         for k in range(0, len(z), outputs):
             apply_loss(loss, rows, None, first, count, z[k : k + outputs], curve, totals[k:], work)
         if G is not None:  # noqa: SIM102  Numba prunes only a bare test
             if G.size:
                 add_gradient(X, None, first, count, z, G, spare, several)
                 add_sums(z, count, G[:, last], several)
+        if gram is not None:
+            add_rows(X, None, first, count, curve[0], gram[0], gram[1], gram[2][0])
         for k in range(len(kept)):
             line = kept[k, first:]
             for i in range(count):

@@ -21,9 +21,10 @@ from schuss.kernels.emit import LANES, Cursor, Memory, Value, Variable, constant
 PADDING = 8
 
 
-def padded(width: int) -> int:
-    """The width rounded up to whole vectors."""
-    return -(-width // PADDING) * PADDING
+def padded(width: int, single: bool = False) -> int:
+    """The width rounded up to whole vectors, of doubles or in single precision."""
+    step = 2 * LANES if single else PADDING
+    return -(-width // step) * step
 
 
 class _Window:
@@ -33,7 +34,8 @@ class _Window:
         self.A, self.order, self.first, self.count = A, order, first, count
         self.left, self.length = left, length
         self.builder, self.zero = A.builder, constant(first, 0)
-        self.vectors_in_line = max(1, 512 // (A.kind.dtype.bitwidth * LANES))
+        self.lanes = A.vector_type.count
+        self.vectors_in_line = max(1, 512 // (A.kind.dtype.bitwidth * self.lanes))
 
     def row(self, i: Value) -> Value:
         return self.first + i if self.order is None else self.order.item(self.first + i)
@@ -173,8 +175,8 @@ def _combine_block(
     column: Value, last_lanes: Value | None = None, ahead: Value | None = None,
 ) -> None:  # fmt: skip
     """Line k + d of `out` gets `widths[d]` vectors, from `column` on."""
-    sums = [[Variable(window.builder) for _ in range(width)] for width in widths]
-    places, depth = [column + v * LANES for v in range(max(widths))], len(widths)
+    sums = [[Variable(window.builder, window.A.vector_type) for _ in range(width)] for width in widths]
+    places, depth = [column + v * window.lanes for v in range(max(widths))], len(widths)
     with Cursor(window.zero, window.count).steps(1) as i:
         row = window.row(i)
         entries = [window.read(row, place, last_lanes if place is places[-1] else None) for place in places]
@@ -195,18 +197,20 @@ def _combine_block(
 def add_gram(typing: Any, A: Any, count: Any, out: Any, coming: Any) -> Any:
     """Add AᵀA over A's first `count` rows to the lower triangle of `out`, whose size is padded.
 
-    A few entries above the diagonal change too. `coming` is prefetched bit by bit, if it is in C order.
+    The products have A's precision, and a few entries above the diagonal change too. `coming` is
+    prefetched bit by bit, if it is in C order.
     """
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         tile, rows, total, later = wrap(context, builder, signature, arguments)
-        zero, size = constant(rows, 0), total.shape[0]
+        tile, zero, size = tile.as_stored(), constant(rows, 0), total.shape[0]
         window, columns = _Window(tile, None, zero, rows, zero, size), Cursor(zero, size)
+        lanes = window.lanes
         items, in_line = (
             later.shape[0] * later.shape[1] * int(coming.layout == "C"),
             512 // coming.dtype.bitwidth,
         )
-        share, fetched = items * (24 * LANES) / (size * size) + in_line, Variable(builder, zero.ir.type)
+        share, fetched = items * (24 * lanes) / (size * size) + in_line, Variable(builder, zero.ir.type)
 
         def block(k: Value, widths: list[int], column: Value) -> None:
             start = fetched.value
@@ -217,11 +221,14 @@ def add_gram(typing: Any, A: Any, count: Any, out: Any, coming: Any) -> Any:
             _combine_block(window, lambda d, i: tile.item(i, k + d), total, k, widths, column)
 
         for width in (3, 2, 1):
-            with columns.steps(width * LANES) as column:
-                # The first lines of a panel end at the diagonal, so eight of them fit in the registers.
-                head = min(width, 2) * LANES // 8 * 8
+            with columns.steps(width * lanes) as column:
+                # The first lines of a panel end at the diagonal, so more of them fit in the registers.
+                head = min(width, 2) * lanes // 8 * 8
                 for first in range(0, head, 8):
-                    block(column + first, [(first + d) // LANES + 1 for d in range(8)], column)
+                    widths = [(first + d) // lanes + 1 for d in range(8)]
+                    depth = 8 if sum(widths) <= 3 * LANES else 4
+                    for line in range(0, 8, depth):
+                        block(column + first + line, widths[line : line + depth], column)
                 with Cursor(column + head, size).steps(4) as k:
                     block(k, [width] * 4, column)
 

@@ -41,6 +41,12 @@ def row_at(order: Any, place: Any) -> Any:
     return lambda order, place: np.uint64(order[np.uint64(place)])
 
 
+@helper
+def outputs_of(z: Array, several: Any) -> int:
+    """The number of outputs, which is a constant for the compiler where it is one."""
+    return 1 if several is None else len(z)
+
+
 @by_type
 def add_scores(X: Any, order: Any, first: Any, count: Any, W: Any, z: Any, spare: Any, several: Any) -> Any:
     """z[k, i] += X[i] · W[k]"""
@@ -64,7 +70,13 @@ def _row_scores(
     ahead = 4 if order is None else max(4, 4096 // row_bytes)
     while order is None and 0 < ahead * row_bytes < 65_536:
         ahead *= 2
-    dots(X, order, first, count, 0, X.shape[1], W, z, several, ahead)
+    if several is None:
+        dots(X, order, first, count, 0, X.shape[1], W, z, several, ahead)
+    else:
+        panels = 1 + len(W) * X.shape[1] // 2400  # so that a panel of W stays in the first cache
+        width = (X.shape[1] // panels + 32) // 32 * 32
+        for left in range(0, X.shape[1], width):
+            dots(X, order, first, count, left, min(width, X.shape[1] - left), W[:, left:], z, several, ahead)
 
 
 def _row_gradient(
@@ -109,7 +121,7 @@ def _sparse_scores(
     for i in range(count):
         _prefetch_sparse(X, order, first + i)
         start, stop = entries_of(X, row_at(order, first + i))
-        for k in range(len(W)):
+        for k in range(outputs_of(z, several)):
             total = 0.0
             for entry in range(start, stop):
                 total += values[entry] * W[k, columns[entry]]
@@ -122,7 +134,7 @@ def _sparse_gradient(
     values, columns = X[0], X[1]
     for i in range(count):
         start, stop = entries_of(X, row_at(order, first + i))
-        for k in range(len(r)):
+        for k in range(outputs_of(r, several)):
             factor = r[k, i]
             for entry in range(start, stop):
                 G[k, columns[entry]] += factor * values[entry]

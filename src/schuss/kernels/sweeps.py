@@ -16,8 +16,8 @@ from schuss.elementary import choose, exp, log1p
 from schuss.kernels.bridge import by_type, helper, kernel
 from schuss.kernels.emit import Memory, Value, constant
 from schuss.kernels.products import prefetch
-from schuss.kernels.storage import add_gradient, add_scores, entries_of, row_at
-from schuss.kernels.tiles import add_sums, apply_loss, find_scores, outputs_of
+from schuss.kernels.storage import add_gradient, add_scores, entries_of, outputs_of, row_at
+from schuss.kernels.tiles import add_sums, apply_loss, find_scores
 from schuss.kernels.vector_math import at
 from schuss.penalties import shrink
 

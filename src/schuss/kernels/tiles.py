@@ -11,17 +11,11 @@ import schuss.kernels.vector_math  # noqa: F401  registers what the formulas cal
 from schuss.aliases import Array
 from schuss.elementary import choose
 from schuss.kernels.bridge import by_type, helper
-from schuss.kernels.storage import add_scores, row_at
+from schuss.kernels.storage import add_scores, outputs_of, row_at
 
 # The lines of a kernel's `work` array, each as long as a tile.
 _TARGET, _WEIGHT, _VALUE, _ERROR, _TOTAL = range(5)
 WORK_LINES = 5
-
-
-@helper
-def outputs_of(z: Array, several: Any) -> int:
-    """The number of outputs, which is a constant for the compiler where it is one."""
-    return 1 if several is None else len(z)
 
 
 @helper
@@ -33,7 +27,8 @@ def find_scores(
     for k in range(outputs_of(z, several)):
         for i in range(count):
             z[k, i] = 0.0
-    add_scores(X, order, first, count, W, z, spare, several)
+    if scale:
+        add_scores(X, order, first, count, W, z, spare, several)
     for k in range(outputs_of(z, several)):
         start = intercept[k]
         for i in range(count):

@@ -1,6 +1,7 @@
 """The whole Hessian, made ready to solve with, however ill-conditioned or singular it is."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,26 +15,34 @@ from schuss.solvers.guides import centred, damped_root, reciprocal, uncentred
 _LEAST_PIVOT = 1e-10
 # Above this share, one solve needs no second look.
 _SOUND_PIVOT = 1e-5
+# Single precision blurs curvatures by about a tenth of this share.
+_LEAST_IN_SINGLE = 1e-5
 # Directions this faint are measured again, by one pass each.
 _FAINT, _MOST_FAINT = 1e-7, 40
 
 
 class Factor:
-    """The objective's Hessian, from the loss's part `H`, which is for columns centred on `centre`.
+    """The objective's Hessian, from the loss's part, which `hessian(single)` sums around `centre`.
 
+    `single` precision is tried first if it is asked for, and is kept if no direction is too faint for it.
     Only an `exact` Hessian is trusted to say that a direction is flat. With L1 nothing is factored, and
     `matrix` is the Hessian times `scale` on both sides, which gives it a unit diagonal.
     """
 
     def __init__(
-        self, objective: Objective, theta: Array, ridge: Any, H: Array, centre: Any, exact: bool
-    ) -> None:
+        self, objective: Objective, theta: Array, ridge: Any, hessian: Callable[[bool], Array],
+        centre: Any, exact: bool, single: bool,
+    ) -> None:  # fmt: skip
         self.objective, self.centre, self.sound, self._ridge = objective, centre, False, ridge
-        if not objective.penalty.has_l1:
-            root, failed = lapack.dpotrf(self._penalised(H.copy()).T, clean=False, overwrite_a=True)
-            pivot = 0.0 if failed else _least(root.diagonal() ** 2 / self.diagonal.ravel())
+        self._solve: Callable[[Array], Array]
+        with np.errstate(all="ignore") if single else nullcontext():
+            self.single = single and self._least_curvature(self._root(hessian(True))) > _LEAST_IN_SINGLE
+        if self.single:
+            return
+        H = hessian(False)
+        if not objective.penalty.has_l1 and (root := self._root(H.copy())) is not None:
+            pivot = _least(root.diagonal() ** 2 / self.diagonal.ravel())
             if pivot > _LEAST_PIVOT:
-                self._solve: Callable[[Array], Array] = lambda right: lapack.dpotrs(root, right)[0]
                 self.sound = pivot > _SOUND_PIVOT
                 return
         if not np.isfinite(H.diagonal()).all():
@@ -53,6 +62,22 @@ class Factor:
         else:
             root = damped_root(self.matrix)
             self._solve = lambda right: column * lapack.dpotrs(root, column * right)[0]
+
+    def _root(self, H: Array) -> Array | None:
+        """Solve by Cholesky's factor, which takes H's place. None if there is no such factor."""
+        root, failed = lapack.dpotrf(self._penalised(H).T, clean=False, overwrite_a=True)
+        self._solve = lambda right: lapack.dpotrs(root, right)[0]
+        return None if failed else root
+
+    def _least_curvature(self, root: Array | None) -> float:
+        """About the least eigenvalue of the Hessian with a unit diagonal, by inverse iteration."""
+        if root is None:
+            return 0.0
+        sizes = np.sqrt(self.diagonal).ravel()
+        vector = np.cos(np.arange(len(sizes)) ** 2.0)
+        for _ in range(3):
+            vector = sizes * self._solve(sizes * vector / np.linalg.norm(vector))
+        return 1 / float(np.linalg.norm(vector))
 
     def _recentred(self, H: Array) -> Array:
         """H for columns centred on their means, which leaves the intercepts nearly on their own."""

@@ -84,10 +84,12 @@ def _evened(curvatures: Array, varying: Array, wide: bool) -> Array:
 class ClassBlocks:
     """For softmax, each class's own block of the Hessian. Single precision halves the cost of a solve."""
 
-    def __init__(self, objective: Objective, theta: Array, ridge: Any, rows_per_class: float) -> None:
+    def __init__(
+        self, objective: Objective, theta: Array, ridge: Any, rows_per_class: float, single: bool
+    ) -> None:
         self.centre, self.diagonal = objective.shift, np.empty(objective.shape)
         self._scale = np.empty(objective.shape)
-        hessian_of = objective.class_hessians(theta, rows_per_class)
+        hessian_of = objective.class_hessians(theta, rows_per_class, single)
 
         def factor(k: int) -> Array:
             H = hessian_of(k)

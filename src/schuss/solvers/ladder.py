@@ -4,13 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from schuss.block_sums import MOST_CURVATURES, gram_cost
+from schuss.block_hessians import gram_cost
+from schuss.block_sums import MOST_CURVATURES
 from schuss.objective import Objective
 
 # The most rows of a Hessian that is held in memory, and the most entries of all classes' own.
 MAX_MATRIX, _MAX_BLOCK_ENTRIES = 6000, 40_000_000
 # A fit starts on the highest rung that costs no more passes than this, or whose whole cost is negligible.
 _FIRST_PRICE, _NEGLIGIBLE_COST = 12, 5e6
+
+# A cheaper sum is not worth compiling in single precision, and checking.
+_WORTH_SINGLE = 5e6
 
 
 @dataclass(slots=True)
@@ -24,6 +28,8 @@ class Rung:
     rows_per_class: float = math.inf
     # What a step costs, where L1 makes it far more than its pass.
     step_price: float = 1.0
+    # Whether its products are tried in single precision.
+    single: bool = False
 
     @property
     def renewal(self) -> float:
@@ -52,6 +58,11 @@ def _summing_cost(objective: Objective, rows: float) -> float:
     return gram_cost(rows, rows * source.entries / source.rows, source.sparse)
 
 
+def _suits_single(objective: Objective, summing_cost: float) -> bool:
+    """L1 factors nothing, and so could not tell whether single precision was enough."""
+    return summing_cost > _WORTH_SINGLE and not (objective.source.sparse or objective.penalty.has_l1)
+
+
 def _factoring_cost(size: int) -> float:
     """It runs on one thread, and Python adds to it."""
     return size**3 / 8 + 60 * size**2 + 300_000
@@ -64,7 +75,8 @@ def _block_rungs(objective: Objective) -> list[Rung]:
     kept = min(objective.source.rows, 400 + width // 4)
     rows = min(objective.source.rows, 20 * classes * kept, 10 * MOST_CURVATURES // classes)
     each = _summing_cost(objective, kept) + _factoring_cost(width) / 3 + 30 * rows + 800_000
-    return [Rung("blocks", rows, classes * each / objective.pass_cost, kept)]
+    single = _suits_single(objective, classes * _summing_cost(objective, kept))
+    return [Rung("blocks", rows, classes * each / objective.pass_cost, kept, single=single)]
 
 
 def _matrix_rungs(objective: Objective) -> list[Rung]:
@@ -88,6 +100,8 @@ def _matrix_rungs(objective: Objective) -> list[Rung]:
             summing(rows, kept) + factoring,
             kept,
             1 + 3 * factoring * objective.penalty.has_l1,
+            _suits_single(objective, summing(rows, kept) * objective.pass_cost)
+            and not (objective.loss.quadratic and rows == total),
         )
 
     # The first sample is as large as one pass would pay for.

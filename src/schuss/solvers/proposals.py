@@ -29,7 +29,7 @@ class Model(Protocol):
 
     @property
     def wants_rows(self) -> bool:
-        """Whether the next evaluation should keep its rows' curvatures."""
+        """Whether the next evaluation should keep what a Hessian of its rows needs."""
 
     def propose(self, point: Point, target: float) -> Proposal:
         """A step from this point, which need not bring the gap far below `target`."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ class QuasiNewton:
     @property
     def wants_rows(self) -> bool:
         if self.objective.loss.quadratic:
-            return False
+            return self._guide is None and self._on_top
         return not self._sampled if self._guide is None else self._on_top
 
     @property
@@ -164,13 +165,14 @@ class QuasiNewton:
         if rung.part == "diagonal":
             self._guide = Diagonal(sample, theta, ridge)
         elif rung.part == "blocks":
-            self._guide = ClassBlocks(sample, theta, ridge, rung.rows_per_class)
+            self._guide = ClassBlocks(sample, theta, ridge, rung.rows_per_class, rung.single)
         else:
-            H = sample.hessian(theta, rung.rows_per_class)
-            self._guide, self._memory = (
-                Factor(self.objective, theta, ridge, H, sample.centre, self._exact),
-                None,
-            )
+            hessian, single = partial(sample.hessian, theta, rung.rows_per_class), rung.single
+            factor = Factor(self.objective, theta, ridge, hessian, sample.centre, self._exact, single)
+            self._guide, self._memory = factor, None
+            if single and not factor.single:
+                for each in self._ladder:
+                    each.single = False
         if (
             rung is not self._ladder[-1]
             and rung.part == "matrix"
