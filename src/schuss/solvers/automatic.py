@@ -1,5 +1,7 @@
 """`optimizer="auto"`: which model Newton's method works with, and where it starts."""
 
+import math
+
 import numpy as np
 
 from schuss.aliases import Array
@@ -7,10 +9,11 @@ from schuss.history import History
 from schuss.objective import Objective, Point
 from schuss.solvers import messages
 from schuss.solvers.driver import Epochs, Verdict
-from schuss.solvers.ladder import ladder_for
+from schuss.solvers.ladder import ladder_for, row_space_price
 from schuss.solvers.newton import Newton
 from schuss.solvers.proposals import Proposal
 from schuss.solvers.quasi_newton import QuasiNewton
+from schuss.solvers.row_space import RowSpace
 from schuss.solvers.working_set import WorkingSet
 
 # With L1 and more coefficients than this, most are usually zero.
@@ -58,8 +61,10 @@ def automatic(objective: Objective, start: Array | None, tol: float | None) -> N
 
 def _newton(objective: Objective, start: Array | None, tol: float | None, precise: bool = True) -> Newton:
     if objective.penalty.has_l1 and objective.size > _MOST_WITHOUT_WORKING_SET:
-        return Newton(objective, WorkingSet(objective, _solve_on_columns), start, tol, precise)
+        return Newton(objective, WorkingSet(objective, _solve_smaller), start, tol, precise)
     model = QuasiNewton(objective, ladder_for(objective))
+    if model.rung.part != "matrix" and (price := row_space_price(objective)) < math.inf:
+        return Newton(objective, RowSpace(model, price, _solve_smaller), start, tol, precise)
     if start is None and model.method == "sampled-newton" and model.sample is not objective:
         start = _rough_optimum(model.sample, objective)
     return Newton(objective, model, start, tol, precise)
@@ -77,7 +82,7 @@ def _rough_optimum(sample: Objective, whole: Objective) -> Array | None:
     return None if ending is messages.SEPARATED else solver.point.theta
 
 
-def _solve_on_columns(objective: Objective, start: Array, gap: float, share: float) -> tuple[Point, Proposal]:
+def _solve_smaller(objective: Objective, start: Array, gap: float, share: float) -> tuple[Point, Proposal]:
     solver = Newton(objective, QuasiNewton(objective, ladder_for(objective)), start, None, precise=False)
     first = solver.start_loss
     solver.tol = gap / max(first, 1e-300)

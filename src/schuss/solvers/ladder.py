@@ -53,6 +53,19 @@ def ladder_for(objective: Objective) -> list[Rung]:
     return rungs
 
 
+def row_space_price(objective: Objective) -> float:
+    """The passes that it costs to solve a wide problem as a square one. Infinite if that cannot be done."""
+    source, penalty, rows = objective.source, objective.penalty, objective.source.rows
+    if 1.5 * rows > min(source.columns, 1.5 * MAX_MATRIX) or source.sparse or source.whole is None:
+        return math.inf
+    if penalty.has_l1 or not penalty.total:
+        return math.inf
+    products = gram_cost(source.columns, source.entries, False) + 20 * source.entries
+    renewals = objective.outputs * (1 if objective.loss.quadratic else 2)
+    fit = renewals * (gram_cost(rows, rows * rows, False) / 2 + _factoring_cost(rows)) + 1e7
+    return (products + _factoring_cost(rows) + fit) / objective.pass_cost
+
+
 def _summing_cost(objective: Objective, rows: float) -> float:
     source = objective.source
     return gram_cost(rows, rows * source.entries / source.rows, source.sparse)

@@ -1,10 +1,11 @@
 """What the line search asks of a model of the objective."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from schuss.aliases import Array
-from schuss.objective import Point
+from schuss.objective import Objective, Point
 
 
 @dataclass(slots=True)
@@ -18,6 +19,11 @@ class Proposal:
     diagonal: Array
     # The step is Newton's own, from a well-conditioned Hessian of all rows.
     exact: bool = False
+
+
+# From a start, lower an objective to within a gap, or by all but a share of what it can fall.
+# It returns the point, and its last proposal.
+Solve = Callable[[Objective, Array, float, float], tuple[Point, Proposal]]
 
 
 class Model(Protocol):

@@ -84,6 +84,10 @@ class QuasiNewton:
         self._last = self._memory = None
         return True
 
+    def is_outrun(self, price: float, proposal: Proposal, target: float) -> bool:
+        """Whether another method, which costs this many passes, should finish the fit."""
+        return self._passes >= price / 4 and self._passes_left(proposal, target) > price
+
     def _climb(self, level: int) -> None:
         self._level = min(level, len(self._ladder) - 1)
         self.rung = rung = self._ladder[self._level]

@@ -1,23 +1,18 @@
 """For L1 on many columns: each step solves for the columns in use and those that most want to be."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from schuss.aliases import Array
 from schuss.objective import Objective, Point
 from schuss.solvers.guides import centred
-from schuss.solvers.proposals import Proposal
+from schuss.solvers.proposals import Proposal, Solve
 
 # A round has room for this many times the columns in use, and this many more.
 _GROWTH, _LEAST_ROOM = 4, 100
 # While columns are still left out, a round stops when a step adds less than this share to its gain.
 _ROUGH = 0.05
-
-# From a start, lower an objective to within a gap, or by all but a share of what it can fall.
-# It returns the point, and its last proposal.
-Solve = Callable[[Objective, Array, float, float], tuple[Point, Proposal]]
 
 
 class WorkingSet:
