@@ -11,6 +11,7 @@ from schuss.aliases import Array
 from schuss.block_sums import curve_at, evaluate, kernel_view, own_curvatures
 from schuss.data.blocks import Block
 from schuss.kernels import grams
+from schuss.kernels.draws import at_even_steps
 from schuss.kernels.threads import over_rows
 from schuss.losses import Loss
 
@@ -53,10 +54,9 @@ def class_hessians(
     own = own_curvatures(curve_at(loss, theta, block))
 
     def hessian_of(k: int) -> Array:
-        running = np.cumsum(own[k])
-        stride = running[-1] / kept
-        rows = running.searchsorted(np.arange(0.5, kept) * stride)
-        rows = rows[np.r_[True, rows[1:] != rows[:-1]]]  # one that spans several steps has its own curvature
+        stride = own[k].sum() / kept
+        rows = at_even_steps(own[k], stride, stride / 2)
+        # A row that spans several steps has its own curvature.
         return gram(block.take(rows), np.maximum(own[k, rows], stride), shift, single)
 
     return hessian_of

@@ -227,7 +227,8 @@ def curvature_product(loss: Loss, theta: Array, direction: Array, block: Block) 
 
 def own_curvatures(curve: Array) -> Array:
     """Softmax's weight · p(1 − p) for each class and row."""
-    return curve * (1 - curve / (curve.sum(axis=0) + 1e-300))
+    own = curve / (curve.sum(axis=0) + 1e-300)
+    return np.multiply(np.subtract(1, own, out=own), curve, out=own)
 
 
 def moments(loss: Any, theta: Array | None, shift: Array, block: Block) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from schuss import block_sums
 from schuss.aliases import Array
 from schuss.data.blocks import Block, concatenate
 from schuss.data.sources import Source
+from schuss.kernels.draws import at_even_steps
 
 
 def affordable_rows(source: Source, rows: int) -> int:
@@ -43,12 +44,9 @@ def _origin(block: Block) -> Array:
 
 
 def _draw(measure: tuple[Array, Array, float], share: float, block: Block) -> list[Block]:
-    running = block_sums.importances(*measure, block)
-    np.cumsum(np.fmin(running, 1 / share, out=running), out=running)
-    # Rows are drawn at even steps along the running sum: never more than half as many again as asked.
-    stride = max(1 / share, running[-1] / (1.5 * share * block.rows))
-    first = np.random.default_rng(block.first_row).uniform(0, stride)
-    places = running.searchsorted(np.arange(first, running[-1], stride), side="right")
-    places = places[places < block.rows]
-    taken, weight = block.take(places), stride / (running[places] - running[places - 1] * (places > 0))
+    sizes = block_sums.importances(*measure, block)
+    total = np.fmin(sizes, 1 / share, out=sizes).sum()
+    stride = max(1 / share, total / (1.5 * share * block.rows))  # at most half as many again as asked
+    places = at_even_steps(sizes, stride, np.random.default_rng(block.first_row).uniform(0, stride))
+    taken, weight = block.take(places), stride / sizes[places]
     return [replace(taken, weight=weight if taken.weight is None else weight * taken.weight)]

@@ -1,5 +1,7 @@
 """Kernels that minimise a quadratic model whose Hessian is in memory."""
 
+import numpy as np
+
 from schuss.aliases import Array
 from schuss.kernels import vector_math  # noqa: F401  registers `shrink`
 from schuss.kernels.bridge import kernel
@@ -37,3 +39,19 @@ def divide_centred(gradient: Array, centre: Array, inverse: Array, out: Array) -
             out[k, j] = step
             moved += step * centre[j]
         out[k, last] = common * inverse[k, last] - moved
+
+
+@kernel
+def solve_each(roots: Array, start: int, stop: int, lines: Array) -> None:
+    """Replace each line b by (LLᵀ)⁻¹b, where L is the lower triangle of its root."""
+    for k in range(start, stop):
+        root, x = roots[k], lines[k]
+        for i in range(len(x)):
+            known = np.float32(0.0)
+            for j in range(np.uint64(i)):
+                known += root[i, j] * x[j]
+            x[i] = (x[i] - known) / root[i, i]
+        for i in range(len(x) - 1, -1, -1):
+            x[i] = solved = x[i] / root[i, i]
+            for j in range(np.uint64(i)):
+                x[j] -= solved * root[i, j]

@@ -10,6 +10,7 @@ from schuss.objective import Objective, Point
 from schuss.solvers import messages
 from schuss.solvers.driver import Epochs, Verdict
 from schuss.solvers.ladder import ladder_for, row_space_price
+from schuss.solvers.memory import keep_freed_memory
 from schuss.solvers.newton import Newton
 from schuss.solvers.proposals import Proposal
 from schuss.solvers.quasi_newton import QuasiNewton
@@ -52,6 +53,8 @@ class EachTarget:
 
 def automatic(objective: Objective, start: Array | None, tol: float | None) -> Newton | EachTarget:
     """The solver for `optimizer="auto"`."""
+    if objective.source.whole and objective.visit_cost > 1e6:
+        keep_freed_memory()
     if objective.outputs > 1 and not objective.loss.coupled:
         plain = objective.loss.quadratic and not objective.penalty.has_l1
         if not (plain and ladder_for(objective)[0].part == "matrix"):
@@ -83,7 +86,8 @@ def _rough_optimum(sample: Objective, whole: Objective) -> Array | None:
 
 
 def _solve_smaller(objective: Objective, start: Array, gap: float, share: float) -> tuple[Point, Proposal]:
-    solver = Newton(objective, QuasiNewton(objective, ladder_for(objective)), start, None, precise=False)
+    model = QuasiNewton(objective, ladder_for(objective, rough=share > 0))
+    solver = Newton(objective, model, start, None, precise=False)
     first = solver.start_loss
     solver.tol = gap / max(first, 1e-300)
     last = solver.run(1000, lambda proposal: proposal.decrease < share * (first - solver.point.value))[1]

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from schuss.aliases import Array
-from schuss.kernels.quadratics import divide_centred
-from schuss.kernels.threads import in_parallel
+from schuss.kernels.quadratics import divide_centred, solve_each
+from schuss.kernels.threads import in_parallel, over_rows, parts_for
 from schuss.objective import Objective
 
 
@@ -91,35 +91,40 @@ class ClassBlocks:
         self._scale = np.empty(objective.shape)
         hessian_of = objective.class_hessians(theta, rows_per_class, single)
 
-        def factor(k: int) -> Array:
+        self._roots = np.empty((*objective.shape, objective.shape[1]), np.float32)
+
+        def factor(k: int) -> None:
             H = hessian_of(k)
             diagonal = self.diagonal[k]
             diagonal[:] = H.diagonal() + ridge
             diagonal[-1] *= objective.fit_intercept
             self._scale[k] = scale = np.sqrt(reciprocal(diagonal))
             H *= scale
-            scaled = np.multiply(H, scale[:, None], out=np.empty(H.shape, np.float32), casting="same_kind")
-            np.fill_diagonal(scaled, 1.0)
-            return damped_root(scaled, 1e-5)
+            H *= scale[:, None]
+            damped_root(H, 1e-5, self._roots[k].T)
 
-        self._roots = in_parallel(factor, range(objective.outputs))
+        in_parallel(factor, range(objective.outputs))
 
     def solve(self, gradient: Array) -> Array:
         right = centred(gradient, self.centre) * self._scale
         size = np.abs(right).max() + 1e-300  # single precision has a narrow range
-        lines = (right / size).astype(np.float32)
-        for root, line in zip(self._roots, lines, strict=True):
-            line[:] = blas.strsv(root, blas.strsv(root, line, trans=1))
+        roots, lines = self._roots, (right / size).astype(np.float32)
+        parts = min(parts_for(roots.size), len(roots))
+        over_rows(lambda _, start, stop: solve_each(roots, start, stop, lines), len(roots), roots.size, parts)
         step = lines * (size * self._scale)
         # A change to all classes alike does nothing to the loss, and only adds to the penalty.
         return uncentred(step - step.mean(axis=0), self.centre)
 
 
-def damped_root(matrix: Array, damping: float = 1e-12) -> Array:
-    """The upper Cholesky factor of a matrix with a unit diagonal, raised by as much as it takes."""
-    factorise = lapack.get_lapack_funcs("potrf", (matrix,))
+def damped_root(matrix: Array, damping: float = 1e-12, room: Array | None = None) -> Array:
+    """The upper Cholesky factor of a matrix with a unit diagonal, raised by as much as it takes.
+
+    It is made in `room`, which is in Fortran order, and has that array's precision.
+    """
+    raised = np.empty(matrix.shape, order="F") if room is None else room
+    factorise = lapack.get_lapack_funcs("potrf", (raised,))
     while True:
-        raised = matrix.T.copy(order="F")
+        raised[:] = matrix.T
         np.fill_diagonal(raised, 1 + damping)
         root, failed = factorise(raised, clean=False, overwrite_a=True)
         if not failed or damping > 1:

@@ -37,8 +37,8 @@ class Rung:
         return self.price / self.step_price
 
 
-def ladder_for(objective: Objective) -> list[Rung]:
-    """The rungs that a fit may climb, from the one on which it starts."""
+def ladder_for(objective: Objective, rough: bool = False) -> list[Rung]:
+    """The rungs that a fit may climb, from the one on which it starts. A `rough` fit takes few steps."""
     matrices = _matrix_rungs(objective)
     price = matrices[0].price if matrices else math.inf
     if len(matrices) == 1 and price * objective.pass_cost < _NEGLIGIBLE_COST / 3:
@@ -48,7 +48,8 @@ def ladder_for(objective: Objective) -> list[Rung]:
     # Far from the optimum, softmax's whole Hessian guides no better than its blocks.
     rungs = [rung for rung in _block_rungs(objective) if price > max(3, 2 * rung.price)] + matrices
     # A constant Hessian is paid for once, and any other about three times.
-    if not rungs or rungs[0].price > _FIRST_PRICE * (3 if objective.loss.quadratic else 1):
+    most = _FIRST_PRICE * (3 if objective.loss.quadratic else 1) / (4 if rough else 1)
+    if not rungs or rungs[0].price > most:
         rungs.insert(0, Rung("diagonal", objective.source.rows, 1.0))
     return rungs
 

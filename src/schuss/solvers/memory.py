@@ -1,10 +1,20 @@
 """L-BFGS: the last steps, and how the gradient changed over each, as a correction to an inverse Hessian."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from schuss.aliases import Array
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Spare long vectors the page faults that cost more than their arithmetic.
+
+    glibc hands freed memory back to the system, unless it has seen a larger block freed, of up to 32 MiB.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 class Memory:
