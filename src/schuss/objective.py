@@ -88,7 +88,8 @@ class Objective:
         return self._target_sums / self.weight
 
     @cached_property
-    def _constant_scores(self) -> Array:
+    def constant_scores(self) -> Array:
+        """The scores that predict `target_means`."""
         means = self.target_means
         if self.loss.labelled:
             return self.loss.link(np.minimum(np.maximum(means, 1e-12), 1 - 1e-12))
@@ -100,7 +101,7 @@ class Objective:
         """Coefficients that predict about the mean for every row."""
         theta = np.zeros(self.shape)
         if self.fit_intercept:
-            theta[:, -1] = self._constant_scores - self._offset_sums / self.weight
+            theta[:, -1] = self.constant_scores - self._offset_sums / self.weight
         return theta
 
     def evaluate(self, theta: Array, keep: bool = False) -> Point:
@@ -153,7 +154,7 @@ class Objective:
 
     @cached_property
     def _constant_errors(self) -> Array:
-        work = partial(block_sums.at_constant_scores, self.loss.error, self._constant_scores, False)
+        work = partial(block_sums.at_constant_scores, self.loss.error, self.constant_scores, False)
         return self.source.sum(work) / self.weight
 
     def refuse_bad_values(self) -> None:

@@ -105,11 +105,12 @@ def entries_of(X: Any, row: Any) -> Any:
 
 
 @helper
-def _prefetch_sparse(X: Any, order: Any, place: int) -> None:
+def prefetch_sparse(X: Any, order: Any, place: int, most: int) -> None:
+    """Ask early for a later row of the list, up to this many entries."""
     if order is not None and place + 2 * _ROWS_AHEAD < len(order):
         prefetch(X[2], order[place + 2 * _ROWS_AHEAD])
         start, stop = entries_of(X, row_at(order, place + _ROWS_AHEAD))
-        for entry in range(np.int64(start), min(np.int64(stop) + 7, np.int64(start) + 64), 8):
+        for entry in range(np.int64(start), min(np.int64(stop) + 7, np.int64(start) + most), 8):
             prefetch(X[0], entry)
             prefetch(X[1], entry)
 
@@ -119,7 +120,7 @@ def _sparse_scores(
 ) -> None:
     values, columns = X[0], X[1]
     for i in range(count):
-        _prefetch_sparse(X, order, first + i)
+        prefetch_sparse(X, order, first + i, 64)
         start, stop = entries_of(X, row_at(order, first + i))
         for k in range(outputs_of(z, several)):
             total = 0.0

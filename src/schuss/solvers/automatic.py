@@ -9,9 +9,10 @@ from schuss.history import History
 from schuss.objective import Objective, Point
 from schuss.solvers import messages
 from schuss.solvers.driver import Epochs, Verdict
+from schuss.solvers.dual import dual_start
 from schuss.solvers.ladder import ladder_for, row_space_price
 from schuss.solvers.memory import keep_freed_memory
-from schuss.solvers.newton import Newton
+from schuss.solvers.newton import DEFAULT_TOL, Newton
 from schuss.solvers.proposals import Proposal
 from schuss.solvers.quasi_newton import QuasiNewton
 from schuss.solvers.row_space import RowSpace
@@ -68,6 +69,10 @@ def _newton(objective: Objective, start: Array | None, tol: float | None, precis
     model = QuasiNewton(objective, ladder_for(objective))
     if model.rung.part != "matrix" and (price := row_space_price(objective)) < math.inf:
         return Newton(objective, RowSpace(model, price, _solve_smaller), start, tol, precise)
+    if start is None and model.method == "l-bfgs":
+        start, floor = dual_start(objective, tol or DEFAULT_TOL)
+        model.method = model.method if start is None else "dual-ascent"
+        return Newton(objective, model, start, tol, precise, floor)
     if start is None and model.method == "sampled-newton" and model.sample is not objective:
         start = _rough_optimum(model.sample, objective)
     return Newton(objective, model, start, tol, precise)

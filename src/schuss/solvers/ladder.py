@@ -15,6 +15,8 @@ _FIRST_PRICE, _NEGLIGIBLE_COST = 12, 5e6
 
 # A cheaper sum is not worth compiling in single precision, and checking.
 _WORTH_SINGLE = 5e6
+# What Python adds for drawing a sample and fitting it.
+_SAMPLING_COST = 3e6
 
 
 @dataclass(slots=True)
@@ -122,7 +124,8 @@ def _matrix_rungs(objective: Objective) -> list[Rung]:
     whole = summing(total, kept)
     rows = int(max(total / max(whole, 12), 16 * objective.size, 1000))
     rungs = []
-    while 3 * rows <= total and not (objective.loss.quadratic and whole < 4):
+    cheap = whole * objective.pass_cost < _SAMPLING_COST or (objective.loss.quadratic and whole < 4)
+    while 3 * rows <= total and not cheap:
         rungs.append(rung(rows, kept))
         rows *= 6
     return rungs + [rung(total, each) for each in sorted({kept, math.inf})]

@@ -27,13 +27,16 @@ class Newton:
     """Each epoch is one step. `tol` bounds the relative gap; None runs every epoch that is asked for.
 
     With `precise`, small and unpenalised problems go further, since people read their coefficients.
+    A `floor` is a value that the objective is known not to go below.
     """
 
     state = None
 
     def __init__(
-        self, objective: Objective, model: Model, start: Array | None, tol: float | None, precise: bool
-    ) -> None:
+        self, objective: Objective, model: Model, start: Array | None, tol: float | None, precise: bool,
+        floor: float = -math.inf,
+    ) -> None:  # fmt: skip
+        self._floor = floor
         self.objective, self.model, self.tol, self._precise = objective, model, tol, precise
         self._ending: Verdict | None = None
         self._ratio = 0.0  # of the last decrease to the one before
@@ -109,6 +112,9 @@ class Newton:
     def _look_ahead(self) -> None:
         """Propose the next step, and end the fit if that is not worth taking."""
         point, objective, target = self.point, self.objective, self._target()
+        if point.value - self._floor <= target:
+            self._ending = messages.AT_OPTIMUM
+            return
         earlier, proposal = self._proposal, self.model.propose(point, target)
         self._proposal = proposal
         self._ratio = proposal.decrease / earlier.decrease if earlier and earlier.decrease else 0.0

@@ -67,7 +67,10 @@ class QuasiNewton:
             if not self._exact and proposal.gap > target and self._moves_on(proposal, point, target):
                 proposal = None
         proposal = proposal or self._step(self._renew(point), point, target)
-        wild = proposal.decrease > 10 * point.value > 0 and self.rung.part == "matrix"
+        trust = (
+            10 if self.rung.rows_per_class == math.inf else 1
+        )  # thinning can rob a column of its curvature
+        wild = proposal.decrease > trust * point.value > 0 and self.rung.part == "matrix"
         if wild and self.objective.loss.saturates and not self._wariness:
             self._wariness = 1.0  # it promises more than there is to gain
             proposal = self._step(self._renew(point), point, target)
