@@ -74,8 +74,9 @@ def hessian(loss: Loss, theta: Array, shift: Array, kept: float, single: bool, b
     if not loss.coupled:
         return gram(block, curve[0], shift, single)[None]
     classes = len(curve)
-    pairs, least = classes * (classes - 1) // 2, own_curvatures(curve).sum(axis=1) / (kept * block.rows)
-    faint = 0.1 / classes if least.any() else 0.0
+    pairs, least, faint = classes * (classes - 1) // 2, np.zeros(classes), 0.0
+    if kept < np.inf:
+        least, faint = own_curvatures(curve).sum(axis=1) / (kept * block.rows), 0.1 / classes
     cost = gram_cost(block.rows, block.entries, block.sparse) * min(pairs, classes * kept) + 20 * curve.size
     sums = grams.Sums(shift, block.sparse, pairs, cost, single)
 

@@ -15,6 +15,8 @@ from schuss.aliases import Array
 from schuss.data.arrays import check_finite
 from schuss.data.blocks import Block
 from schuss.data.sources import MemorySource, Source
+from schuss.kernels.grams import from_pairs
+from schuss.kernels.means import penalised_means
 from schuss.losses import Loss
 from schuss.penalties import Penalty
 from schuss.sampling import affordable_rows, telling_sample
@@ -108,25 +110,20 @@ class Objective:
         """One pass. `keep` saves what a Hessian at this point needs: the rows' curvatures, or itself."""
         if keep and self.loss.quadratic and self.pass_cost > _WORTH_SHARING:
             work = partial(block_hessians.evaluate_with_hessian, self.loss, theta, self.shift)
-            totals, gradient, self._constant_hessian = self.source.sum(work)
-            if not np.isfinite(gradient).all():
+            totals, sums, self._constant_hessian = self.source.sum(work)
+            if not np.isfinite(sums).all():
                 self.refuse_bad_values()
         else:
             few = self.outputs == 1 or self.outputs * self.source.rows <= block_sums.MOST_CURVATURES
             keep = keep and few and not self.loss.quadratic
-            totals, gradient = self.source.sum(
+            totals, sums = self.source.sum(
                 partial(block_sums.evaluate, self.loss, theta, self.outputs, True, keep)
             )
-        share, strengths = 1 / self.weight, self.strengths
-        gradient, totals = np.multiply(gradient, share, order="C"), totals * share
-        values = totals[:, 0]
-        if not strengths.absent:
-            penalty, pull = strengths.value_and_pull(theta)
-            values += penalty
-            gradient += pull
+        means, gradient, strengths = np.empty((2, self.outputs)), np.empty(self.shape), self.strengths
+        value = penalised_means(totals, sums, self.weight, theta, strengths.l2, strengths.l1, means, gradient)
         if not self.fit_intercept:
             gradient[:, -1] = 0.0
-        return Point(theta, values, totals[:, 1], gradient, sum(values.tolist()))
+        return Point(theta, means[0], means[1], gradient, value)
 
     def at_null_model(self, keep: bool = False) -> Point:
         """One pass at the null model, which also finds what the score compares with."""
@@ -142,7 +139,7 @@ class Objective:
             partial(block_sums.evaluate, self.loss, stacked, self.outputs, False, False)
         )[0]
         totals = totals.reshape(len(thetas), self.outputs, 2) / self.weight
-        return totals[..., 0] + self.strengths.value_and_pull(thetas)[0], totals[..., 1]
+        return totals[..., 0] + self.strengths.value(thetas), totals[..., 1]
 
     def scores(self, errors: Array) -> Array:
         """Accuracy, or the share of a constant model's error that is explained, for each row of errors."""
@@ -247,14 +244,8 @@ class Objective:
         sums /= self.weight
         if not self.loss.coupled:
             return sums[0]
-        classes, width = self.shape
-        blocks, (high, low), each = (
-            np.zeros((classes, width, classes, width)),
-            np.tril_indices(classes, -1),
-            np.arange(classes),
-        )
-        blocks[high, :, low] = blocks[low, :, high] = -sums
-        blocks[each, :, each] = -blocks.sum(axis=2)
+        blocks = np.zeros(self.shape * 2)
+        from_pairs(sums, blocks)
         return blocks.reshape(self.size, self.size)
 
     def class_hessians(self, theta: Array, rows_per_class: float, single: bool) -> Callable[[int], Array]:

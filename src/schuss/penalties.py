@@ -13,6 +13,11 @@ def shrink(w: Real, threshold: Real) -> Real:
     return choose(abs(w) <= threshold, 0.0, w - np.copysign(threshold, w))
 
 
+def charge(w: Real, l2: Real, l1: Real) -> Real:
+    """The penalty on one coefficient."""
+    return 0.5 * l2 * w * w + l1 * abs(w)
+
+
 class Penalty:
     """Each strength is a float, or an array with one for each feature."""
 
@@ -32,11 +37,9 @@ class Penalty:
         strength = self.l1 + self.l2
         return bool(strength.all() if isinstance(strength, np.ndarray) else strength)
 
-    def value_and_pull(self, w: Array) -> tuple[Any, Any]:
-        """The penalty on each row of w, and the gradient of its L2 term."""
-        pull = self.l2 * w if self.has_l2 else 0.0
-        value = 0.5 * np.vecdot(w, pull) if self.has_l2 else 0.0
-        return value + (self.l1 * np.abs(w)).sum(axis=-1) if self.has_l1 else value, pull
+    def value(self, w: Array) -> Any:
+        """The penalty on each row of w."""
+        return 0.0 if self.absent else np.sum(charge(w, self.l2, self.l1), axis=-1)
 
     def steepest(self, w: Array, gradient: Array) -> Array:
         """The smallest subgradient at w, given the smooth part's gradient. It is zero at the optimum."""

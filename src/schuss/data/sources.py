@@ -111,6 +111,9 @@ class MemorySource(LocalSource):
         self.columns = blocks[0].X.shape[1]
         self.sparse = blocks[0].sparse
 
+    def sum(self, work: Callable[[Block], T]) -> T:
+        return work(self.blocks[0]) if self.count == 1 else super().sum(work)
+
     def read(self, order: Iterable[int]) -> Iterator[Block]:
         return (self.blocks[number] for number in order)
 

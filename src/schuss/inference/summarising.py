@@ -156,9 +156,7 @@ def _infer(
     obstacle, likelihood = _obstacle(objective, max_terms), likelihood_of(objective.loss)
     fit, sums = sum_rows(objective, theta, False if reweighted else counts, not obstacle)
     summary.rows = objective.source.rows
-    summary.loss = float(
-        sums.loss.sum() / objective.weight + np.sum(objective.strengths.value_and_pull(theta)[0])
-    )
+    summary.loss = float(sums.loss.sum() / objective.weight + np.sum(objective.strengths.value(theta)))
     summary.metrics = _measure(model, dataset) if reweighted else _metrics(objective, sums)
     if likelihood:
         summary.test = "t" if likelihood.estimates_variance else "z"

@@ -67,6 +67,19 @@ def pair_grams(
 
 
 @kernel
+def from_pairs(pairs: Array, out: Array) -> None:
+    """Add the sums of `pair_grams` to softmax's (classes, width, classes, width) Hessian."""
+    for high in range(len(out)):
+        for low in range(high):
+            pair = pairs[high * (high - 1) // 2 + low]
+            for i in range(len(pair)):
+                for j in range(len(pair)):
+                    out[high, i, low, j] = out[low, i, high, j] = -pair[i, j]
+                    out[high, i, high, j] += pair[i, j]
+                    out[low, i, low, j] += pair[i, j]
+
+
+@kernel
 def _join(parts: Array, sparse: bool, out: Array) -> None:
     """The symmetric matrices that the threads' results stand for."""
     size = out.shape[1]

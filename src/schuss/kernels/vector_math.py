@@ -83,6 +83,7 @@ def _choose(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 helper(penalties.shrink, AS_WRITTEN)
+helper(penalties.charge, AS_WRITTEN)
 
 
 @intrinsic

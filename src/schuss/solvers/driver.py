@@ -93,7 +93,7 @@ def drive(
         history.extend(
             loss=epochs.losses,
             score=objective.scores(epochs.errors).tolist(),
-            seconds=(before + (elapsed - before) / count * np.arange(1, count + 1)).tolist(),
+            seconds=[elapsed] if count == 1 else np.linspace(before, elapsed, count + 1)[1:].tolist(),
             learning_rate=epochs.rates,
             coefficients=epochs.thetas if recorded else (),
         )

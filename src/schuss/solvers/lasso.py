@@ -26,7 +26,7 @@ def proximal_step(factor: Factor, point: Point, target: float) -> tuple[Array, f
         return -float((slope + gradient) @ (w - start) / 2 + l1 @ (np.abs(w) - np.abs(start)))
 
     coordinate_descent(H, l1, w, gradient, 2, 0.0)
-    sweeps = 10 + len(w) // 20 + 300_000 // (len(w) + 10) ** 2  # about as dear as a solve on the support
+    sweeps = 10 + len(w) // 20 + 2_000_000 // (len(w) + 10) ** 2  # about as dear as a solve on the support
     for _ in range(100):
         before = decrease()
         if coordinate_descent(H, l1, w, gradient, sweeps, 1e-7 * max(before, 1e-6 * target)):

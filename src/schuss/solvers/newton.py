@@ -103,7 +103,7 @@ class Newton:
             point.theta + proposal.step,
             point.values + np.vecdot(proposal.step, point.gradient) / 2,
         )
-        errors = values - objective.strengths.value_and_pull(theta)[0]
+        errors = values - objective.strengths.value(theta)
         if not (errors > 1e-3 * point.values).all():
             return False
         self.point = Point(theta, values, errors, np.zeros(theta.shape), float(values.sum()))
