@@ -27,7 +27,8 @@ def dual_start(objective: Objective, tol: float) -> tuple[Array | None, float]:
     source, block, penalty = objective.source, objective.source.whole, objective.penalty
     wide = source.sparse and source.columns >= source.rows
     plain = objective.outputs == 1 and penalty.has_l2 and not penalty.has_l1 and np.ndim(penalty.l2) == 0
-    if block is None or not (wide and plain):
+    curved = objective.loss.quadratic or objective.loss.saturates  # the floor relies on the curvature
+    if block is None or not (wide and plain and curved):
         return None, -math.inf
     with np.errstate(all="ignore"):  # bad values are named by the first pass
         dual = _Dual(objective, block)
@@ -37,7 +38,7 @@ def dual_start(objective: Objective, tol: float) -> tuple[Array | None, float]:
         gaps = [math.inf] * 4
         while tol < gaps[-1] <= gaps[-4] * _SLOWEST_PACE:
             gaps.append(dual.sweep())
-        return (dual.theta, dual.floor()) if gaps[-1] < 0.1 else (None, -math.inf)
+        return dual.theta if gaps[-1] < 0.1 else None, dual.floor() if gaps[-1] <= tol else -math.inf
 
 
 def _is_faster(objective: Objective, stiffness: float) -> bool:
@@ -73,7 +74,10 @@ class _Dual:
         # The sweep held the intercept near an anchor. Moving that along leaves it unpenalised.
         w[-1] -= math.prod(scales) * totals[2]
         loss, gap, slope = totals / objective.weight
-        return float((abs(gap) / 1.5 + self._intercept_gain(slope)) / (loss + self._penalty() + 1e-300))
+        return float(
+            (abs(gap) / 1.5 + self._intercept_gain(slope, self._curvature))
+            / (loss + self._penalty() + 1e-300)
+        )
 
     def _penalty(self) -> float:
         w = self.theta[0, :-1]
@@ -84,9 +88,10 @@ class _Dual:
         block, (slopes, scores), loss = self._block, self._state.T, self._objective.loss
         fixed = self.theta[0, -1] + (0.0 if block.offset is None else block.offset[0])
         tangents = loss.value(block.y[0], scores) + slopes * (fixed - scores)
-        tangent, slope = np.average([tangents, slopes], axis=1, weights=block.weight)
-        return float(tangent - self._penalty() - self._intercept_gain(slope))
+        lines = [tangents, slopes, loss.curvature(block.y[0], scores)]
+        tangent, slope, curvature = np.average(lines, axis=1, weights=block.weight)
+        return float(tangent - self._penalty() - self._intercept_gain(slope, curvature))
 
-    def _intercept_gain(self, slope: float) -> float:
+    def _intercept_gain(self, slope: float, curvature: float) -> float:
         """The intercept curves least where the columns can stand in for it, at the cost of their L2."""
-        return slope**2 * (self._length / self._l2 + 1 / self._curvature) * self._objective.fit_intercept
+        return slope**2 * (self._length / self._l2 + 1 / curvature) if self._objective.fit_intercept else 0.0

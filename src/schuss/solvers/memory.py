@@ -51,12 +51,3 @@ class Memory:
         shares = (shares - changes @ solved.astype(steps.dtype, copy=False).ravel()) @ inverse
         solved += (shares @ steps).reshape(gradient.shape)
         return solved
-
-    def gap_by_way_of_the_past(self, gradient: Array, scaled: Callable[[Array], Array]) -> float:
-        """The bound ‖scaled(g)‖² / 2 on the gap, taken where the remembered steps lead to the least g."""
-        steps, changes = self._steps[: self._count], self._changes[: self._count]
-        slopes = changes @ gradient.astype(changes.dtype, copy=False).ravel()
-        shares = np.linalg.lstsq(changes @ changes.T, -slopes)[0]
-        step, change = shares @ steps, shares @ changes
-        residual = scaled(gradient.ravel() + change)
-        return float(residual @ residual / 2 + max(0.0, -step @ (gradient.ravel() + change / 2)))

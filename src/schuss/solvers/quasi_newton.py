@@ -38,6 +38,7 @@ class QuasiNewton:
         self._guide: Guide | None = None
         self._memory: Memory | None = None
         self._stretch = 1.0  # the factor on a rough guide that fits the last step
+        self._latest_decrease = math.inf
         # Since the guide was made: the first value, the last point and each expected decrease.
         self._first_value = math.inf
         self._last: Point | None = None
@@ -76,6 +77,7 @@ class QuasiNewton:
             proposal = self._step(self._renew(point), point, target)
         self._last = point
         self._decreases.append(proposal.decrease)
+        self._latest_decrease = proposal.decrease or math.inf
         return proposal
 
     def improve(self) -> bool:
@@ -241,34 +243,28 @@ class QuasiNewton:
             return Proposal(step, decrease, gap, guide.diagonal)
         if not isinstance(guide, Factor):
             gap = _DOUBT_OF_ROUGH * decrease
-            if decrease < target:
-                gap = min(gap, self._proven_gap(guide, point, target))
+            if 2 * decrease < target:
+                gap = min(gap, self._proven_gap(guide, point))
             return Proposal(step, decrease, gap, guide.diagonal)
         if self._wariness:  # damping makes a step expect too little
             return Proposal(step, decrease, _DOUBT_OF_HELD_BACK * decrease, guide.diagonal)
+        # Steps that shrink slowly have a long tail still to come.
+        tail = decrease / (1 - min(decrease / self._latest_decrease, 0.7)) ** 2
         if self._exact:
-            return Proposal(step, decrease, 1.5 * decrease, guide.diagonal, guide.sound)
+            return Proposal(step, decrease, 1.5 * tail, guide.diagonal, guide.sound)
         # At worst, the sample holds all the curvature in some direction. Rows that could make it so are
         # drawn with their true weight, so half of that doubt is plenty.
-        doubt = max(4.0, objective.source.rows / self.sample.source.rows / 2)
-        return Proposal(step, decrease, doubt * decrease, guide.diagonal)
+        doubt = objective.source.rows / self.sample.source.rows / 2
+        return Proposal(step, decrease, max(4 * tail, doubt * decrease), guide.diagonal)
 
-    def _proven_gap(self, guide: Guide, point: Point, target: float) -> float:
+    def _proven_gap(self, guide: Guide, point: Point) -> float:
         """No direction curves less than L2 does, and centring sets the intercepts apart."""
         least = float(np.min(self.objective.penalty.l2))
         if not least:
             return math.inf
-        scale = np.full(point.theta.shape, least**-0.5)
-        scale[:, -1] = np.sqrt(reciprocal(guide.diagonal[:, -1]))
-
-        def scaled(gradient: Array) -> Array:
-            return (centred(gradient.reshape(scale.shape), guide.centre) * scale).ravel()
-
-        residual = scaled(point.gradient)
-        gap = float(residual @ residual) / 2
-        if self._memory is not None and target < 1.2 * gap < 20 * target:
-            gap = min(gap, self._memory.gap_by_way_of_the_past(point.gradient, scaled))
-        return 1.2 * gap
+        slopes = centred(point.gradient, guide.centre)
+        of_columns = np.vecdot(slopes[:, :-1], slopes[:, :-1]).sum() / least
+        return 0.6 * float(of_columns + slopes[:, -1] ** 2 @ reciprocal(guide.diagonal[:, -1]))
 
 
 def _has_missed_a_column(guide: Guide, point: Point) -> bool:

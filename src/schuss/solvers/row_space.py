@@ -54,7 +54,7 @@ class RowSpace:
             return proposal
         reached = self._solve(square.inner, square.reduced(point.theta), 1e-3 * target, 0.0)[0]
         decrease = point.value - reached.value
-        if not decrease > proposal.decrease / 10:
+        if not decrease > 0:
             return proposal
         return replace(proposal, step=square.restored(reached.theta) - point.theta, decrease=decrease)
 
