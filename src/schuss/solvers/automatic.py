@@ -20,6 +20,8 @@ from schuss.solvers.working_set import WorkingSet
 
 # With L1 and more coefficients than this, most are usually zero.
 _MOST_WITHOUT_WORKING_SET = 300
+# With this many dense rows to a coefficient, samples save more than copies of columns would.
+_TALL = 20
 
 
 class EachTarget:
@@ -64,7 +66,8 @@ def automatic(objective: Objective, start: Array | None, tol: float | None) -> N
 
 
 def _newton(objective: Objective, start: Array | None, tol: float | None, precise: bool = True) -> Newton:
-    if objective.penalty.has_l1 and objective.size > _MOST_WITHOUT_WORKING_SET:
+    tall = not objective.source.sparse and objective.source.rows >= _TALL * objective.size
+    if objective.penalty.has_l1 and objective.size > _MOST_WITHOUT_WORKING_SET and not tall:
         return Newton(objective, WorkingSet(objective, _solve_smaller), start, tol, precise)
     model = QuasiNewton(objective, ladder_for(objective))
     if model.rung.part != "matrix" and (price := row_space_price(objective)) < math.inf:

@@ -13,6 +13,8 @@ from schuss.solvers.proposals import Proposal, Solve
 _GROWTH, _LEAST_ROOM = 4, 100
 # While columns are still left out, a round stops when a step adds less than this share to its gain.
 _ROUGH = 0.05
+# Of dense X with this many entries, under a third is ever copied.
+_LARGE = 5_000_000
 
 
 class WorkingSet:
@@ -32,6 +34,12 @@ class WorkingSet:
         limited, self._least_room = self._least_room < self.objective.size, self.objective.size
         return limited
 
+    def _choose(self, columns: Array) -> None:
+        source = self.objective.source
+        self._columns, self._inner = np.arange(source.columns), self.objective  # frees the last copy
+        if source.sparse or source.entries < _LARGE or 3 * len(columns) < source.columns:
+            self._columns, self._inner = columns, self.objective.on_columns(columns)
+
     def propose(self, point: Point, target: float) -> Proposal:
         penalty, w = self.objective.penalty, point.theta[:, :-1]
         used = w.any(axis=0) | (np.asarray(penalty.l1) == 0)
@@ -48,7 +56,7 @@ class WorkingSet:
             near = np.flatnonzero(pull > min(0.8, pull.max()) * 0.999)
             if len(near) > room:
                 near = np.sort(near[np.argpartition(-pull[near], room)[:room]])
-            self._columns, self._inner = near, self.objective.on_columns(near)
+            self._choose(near)
         kept = np.r_[self._columns, -1]
         share = 0.0 if complete else _ROUGH
         reached, last = self._solve(self._inner, point.theta[:, kept], target / 2, share)
