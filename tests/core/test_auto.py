@@ -16,7 +16,12 @@ from schuss.data.blocks import Block
 from schuss.data.sources import MemorySource
 from schuss.kernels import threads
 from schuss.kernels.columns import sparse_columns
+from schuss.kernels.draws import at_even_steps
+from schuss.losses import Logistic, Poisson, Squared
+from schuss.objective import Objective
+from schuss.penalties import Penalty
 from schuss.sampling import telling_sample
+from schuss.solvers.dual import dual_start
 from schuss.solvers.memory import Memory
 
 
@@ -68,6 +73,15 @@ def heavy_tails(X, random):
     return X * random.lognormal(0, 1.5, (len(X), 1))
 
 
+def few_factors(X, random):
+    shared = random.normal(size=(len(X), 10)) @ random.normal(size=(10, X.shape[1]))
+    return X + shared * random.lognormal(size=X.shape[1]) + 100
+
+
+def unit_rows(X, random):
+    return X / np.sqrt((X * X).sum(axis=1, keepdims=True) + 1e-9)
+
+
 CASES = {
     "newton": lambda: drawn("logistic", 800, 10, l2=1e-3),
     "sampled-newton": lambda: drawn("logistic", 60_000, 20),
@@ -78,6 +92,16 @@ CASES = {
     "l-bfgs, sparse": lambda: drawn("logistic", 1500, 2500, density=0.01, l2=1e-4),
     "l-bfgs, softmax": lambda: drawn("softmax", 600, 2500, density=0.01, l2=1e-3),
     "block-l-bfgs": lambda: drawn("softmax", 3000, 100, classes=10, l2=1e-3),
+    "row-space": lambda: drawn("logistic", 60, 2000, change=few_factors, l2=0.02),
+    "row-space, softmax": lambda: drawn("softmax", 60, 1500, change=few_factors, l2=0.02),
+    "row-space, a penalty for each column": lambda: drawn(
+        "poisson", 60, 2000, change=few_factors, l2=np.linspace(0.1, 3, 2000)
+    ),
+    "dual-ascent": lambda: drawn("logistic", 1000, 4000, density=0.005, change=unit_rows, l2=1e-4),
+    "dual-ascent, least squares": lambda: drawn(
+        "linear", 1000, 4000, density=0.005, change=unit_rows, l2=2e-3
+    ),
+    "dual-ascent, counts": lambda: drawn("poisson", 1000, 4000, density=0.005, change=unit_rows, l2=2e-3),
     "working-set": lambda: drawn("linear", 300, 1500, l1=0.1),
     "working-set, elastic net": lambda: drawn("logistic", 1500, 2500, density=0.01, l1=5e-4, l2=1e-4),
     "working-set, softmax far from its start": lambda: drawn("softmax", 2000, 30, classes=12, l1=5e-4),
@@ -93,6 +117,63 @@ def test_each_method_reaches_the_optimum(name):
     assert model.history_.status == "converged"
     assert gap_of(p, model) < 1e-6
     assert model.history_.loss[-1] == pytest.approx(p.objective(theta_of(model)), rel=1e-10)
+
+
+@pytest.mark.parametrize("name", ["row-space", "dual-ascent", "dual-ascent, counts"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_methods_take_weights_and_offsets(name, intercept):
+    p, random = CASES[name](), np.random.default_rng(0)
+    p = p.but(weight=random.integers(3, size=len(p.y)) * 1.0, offset=random.normal(0, 0.5, len(p.y)))
+    model = p.fit(fit_intercept=intercept)
+    assert model.method_ == name.split(",")[0]
+    slopes = p.gradient(theta_of(model))[0]
+    if intercept:
+        slopes[:-1] -= slopes[-1] * (p.shares @ p.design)[:-1]
+        assert abs(slopes[-1]) < 1e-3
+    # L2 bounds the gap by the slopes, loosely.
+    assert slopes[:-1] @ slopes[:-1] / (2 * p.penalty["l2"]) < 1e-5 * model.history_.loss[-1]
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4, 1e-6])
+@pytest.mark.parametrize("name", ["dual-ascent", "dual-ascent, least squares", "dual-ascent, counts"])
+def test_the_duals_floor_is_just_below_the_optimum(name, tol):
+    p = CASES[name]()
+    loss = {"logistic": Logistic, "linear": Squared, "poisson": Poisson}[p.family]()
+    source = MemorySource([Block(p.X, 1.0 * p.y[None])])
+    floor = dual_start(Objective(source, loss, Penalty(**p.penalty), 1, True), tol)[1]
+    assert 1 - 3 * tol < floor / p.objective(theta_of(fitted(p, tol=1e-12))) <= 1
+
+
+@pytest.mark.parametrize("name", ["dual-ascent", "row-space", "tall"])
+def test_every_way_in_names_a_missing_value(name):
+    p = drawn("linear", 100_000, 12) if name == "tall" else CASES[name]()
+    X = p.X.tolil() if sp.issparse(p.X) else p.X
+    X[37, 5] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 37, column 5"):
+        fitted(p.but(X=X))
+
+
+@pytest.mark.parametrize("store", [np.ascontiguousarray, np.asfortranarray, sp.csr_array])
+def test_least_squares_reads_its_rows_once(store, monkeypatch):
+    p, random = drawn("linear", 100_000, 7), np.random.default_rng(0)
+    p = p.but(weight=random.random(100_000), offset=random.normal(size=100_000))
+    roots = np.sqrt(p.weight)
+    exact = np.linalg.lstsq(p.design * roots[:, None], (p.y - p.offset) * roots)[0]
+    monkeypatch.setattr(block_hessians, "hessian", None)
+    model = p.but(X=store(p.X)).fit()
+    assert_allclose(theta_of(model)[0], exact, rtol=1e-9)
+    model.set_params(warm_start=True).coef_ += 1
+    assert_allclose(theta_of(model.fit(store(p.X), p.y, p.weight, offset=p.offset))[0], exact, rtol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1.0, 1e30])
+def test_what_single_precision_would_blur_is_still_found(unit):
+    p, random = drawn("logistic", 40_000, 120), np.random.default_rng(0)
+    hidden = random.normal(size=40_000) + p.y
+    plain = p.but(X=np.c_[p.X, hidden])
+    blurred = p.but(X=np.c_[p.X, p.X[:, 0] + 1e-5 * hidden] * unit)
+    least = plain.objective(theta_of(fitted(plain)))
+    assert blurred.objective(theta_of(fitted(blurred))) == pytest.approx(least, rel=1e-6)
 
 
 def test_least_squares_is_right_without_a_second_pass():
@@ -138,11 +219,14 @@ def test_softmax_holds_no_number_for_every_row_and_class(monkeypatch):
     assert model.history_.loss[-1] == pytest.approx(whole.history_.loss[-1], rel=1e-6)
 
 
-def test_a_large_fit_needs_under_half_its_input():
-    p = drawn("logistic", 200_000, 30)
+@pytest.mark.parametrize(
+    ("rows", "columns", "l1"), [(200_000, 30, 0), (20_000, 320, 1e-3), (4000, 1400, 1e-3)]
+)
+def test_a_large_fit_needs_under_half_its_input(rows, columns, l1):
+    p = drawn("logistic", rows, columns, l1=l1)
     fitted(p)  # compiling takes memory too
     tracemalloc.start()
-    schuss.LogisticRegression().fit(p.X, p.y)
+    fitted(p)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < p.X.nbytes / 2
@@ -175,12 +259,19 @@ def test_the_memory_is_the_textbook_update_over_its_last_pairs():
     assert_allclose(memory.solve(gradient, lambda right: 0.7 * right), inverse @ gradient)
 
 
-def test_gram_sums_at_every_remainder_of_the_vector_width():
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("single", "error"), [(False, 1e-11), (True, 1e-4)])
+def test_gram_sums_at_every_remainder_of_the_vector_width(single, error, order):
     random = np.random.default_rng(0)
-    for columns in range(1, 52):
+    for columns in range(1, 100):
         X, h, shift = random.normal(size=(70, columns)), random.random(70), random.normal(size=columns)
         A = np.c_[X - shift, np.ones(70)]
-        assert_allclose(block_hessians.gram(Block(X, h[None]), h, shift), A.T * h @ A, atol=1e-11)
+        sums = block_hessians.gram(Block(X.copy(order), h[None]), h, shift, single)
+        assert_allclose(sums, A.T * h @ A, rtol=error / 100, atol=error)
+
+
+def test_even_steps_name_each_row_once():
+    assert at_even_steps(np.array([0.4, 0.0, 0.4, 3.5, 0.1, 0.3]), 1.0, 0.5).tolist() == [2, 3, 5]
 
 
 def test_sparse_columns_are_scipys():

@@ -88,7 +88,7 @@ def _block_rungs(objective: Objective) -> list[Rung]:
     classes, width = objective.shape
     if not objective.loss.coupled or objective.penalty.has_l1 or classes * width**2 > _MAX_BLOCK_ENTRIES:
         return []
-    kept = min(objective.source.rows, 400 + width // 4)
+    kept = min(objective.source.rows, 400 + width // 2)
     rows = min(objective.source.rows, 20 * classes * kept, 10 * MOST_CURVATURES // classes)
     each = _summing_cost(objective, kept) + _factoring_cost(width) / 3 + 30 * rows + 800_000
     single = _suits_single(objective, classes * _summing_cost(objective, kept))
@@ -125,7 +125,7 @@ def _matrix_rungs(objective: Objective) -> list[Rung]:
     rows = int(max(total / max(whole, 12), 16 * objective.size, 1000))
     rungs = []
     cheap = whole * objective.pass_cost < _SAMPLING_COST or (objective.loss.quadratic and whole < 4)
-    while 3 * rows <= total and not cheap:
+    while 4 * rows <= total and not cheap:  # a larger copy could take half the input's memory
         rungs.append(rung(rows, kept))
         rows *= 6
     return rungs + [rung(total, each) for each in sorted({kept, math.inf})]

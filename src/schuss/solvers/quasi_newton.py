@@ -48,7 +48,14 @@ class QuasiNewton:
     def wants_rows(self) -> bool:
         if self.objective.loss.quadratic:
             return self._guide is None and self._on_top
-        return not self._sampled if self._guide is None else self._on_top
+        if self._guide is None:
+            return not self._sampled
+        return self._on_top or (self.rung.part == "diagonal" and self._is_old)
+
+    @property
+    def _is_old(self) -> bool:
+        """Whether a rough guide has served long enough to be renewed."""
+        return len(self._decreases) >= max(_PATIENCE, self._passes / 2)
 
     @property
     def _exact(self) -> bool:
@@ -160,7 +167,7 @@ class QuasiNewton:
         if rung.part == "matrix":
             stale = self._on_top or self._renewals < _TRIES_OF_SAMPLE or not self._has_settled(point)
         else:
-            stale = not self._has_settled(point) and age >= max(_PATIENCE, self._passes / 2)
+            stale = not self._has_settled(point) and self._is_old
         return (
             stale
             and not self.objective.loss.quadratic
