@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import huber, logsumexp, xlogy
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 import schuss
 from benchmarks.pairs import Pair, print_table
+from benchmarks.workloads import Workload
 
 RATE, CLASSES = 1e-3, 5
 RULES = ("gd", "sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam")
@@ -45,17 +45,7 @@ class Job:
     l1: float = 0.0
 
     def objective(self, result: Any) -> float:
-        W, b = np.atleast_2d(result[0]).astype(float), np.ravel(result[1])
-        scores, y = self.X @ W.T + b, self.y
-        z = scores[:, 0]
-        losses = {
-            "linear": lambda: (z - y) ** 2,
-            "huber": lambda: 2 * huber(1.0, z - y),
-            "poisson": lambda: np.exp(z) - y * z + xlogy(y, y) - y,
-            "logistic": lambda: np.logaddexp(0, z) - y * z,
-            "softmax": lambda: logsumexp(scores, axis=1) - scores[np.arange(len(y)), y],
-        }[self.family]()
-        return losses.mean() + self.l2 / 2 * (W * W).sum() + self.l1 * np.abs(W).sum()
+        return Workload(self.family, self.X, self.y, self.l2, self.l1).objective(*result)
 
     def our_model(self, rule: Any, batch: int, rate: float | None = RATE) -> Any:
         return ESTIMATORS[self.family](

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.special import logsumexp, xlogy
+from scipy.special import huber, logsumexp, xlogy
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -39,6 +39,8 @@ class Workload:
             losses = np.logaddexp(0, z[:, 0]) - y * z[:, 0]
         elif self.family == "poisson":
             losses = np.exp(z[:, 0]) - y * (z[:, 0] + 1) + xlogy(y, y)
+        elif self.family == "huber":
+            losses = 2 * huber(1.0, z[:, 0] - y)
         else:
             losses = (z[:, 0] - y) ** 2
         return float(losses.mean() + self.l2 * (w * w).sum() / 2 + self.l1 * np.abs(w).sum())
@@ -82,9 +84,9 @@ def counts(rows: int, columns: int, entries: int) -> Any:
     return X
 
 
-def text(rows: int, words: int) -> Any:
+def text(rows: int, words: int, length: int = 120) -> Any:
     """Counts weighted by tf-idf."""
-    return TfidfTransformer().fit_transform(counts(rows, words, 120)).sorted_indices()
+    return TfidfTransformer().fit_transform(counts(rows, words, length)).sorted_indices()
 
 
 def with_targets(family: str, X: Any, classes: int = 1, l2: float | None = None, l1: float = 0.0) -> Workload:
@@ -113,7 +115,9 @@ SYNTHETIC: dict[str, Callable[[], Workload]] = {
     "raw units, rare levels": lambda: with_targets("logistic", table(100_000)),
     "broad": lambda: with_targets("logistic", dense(40_000, 400)),
     "more columns than rows": lambda: with_targets("logistic", dense(1000, 6000), l2=0.01),
+    "far more columns than rows": lambda: with_targets("logistic", dense(150, 12_000)),
     "text": lambda: with_targets("logistic", text(30_000, 60_000), l2=5e-6),
+    "short texts": lambda: with_targets("logistic", text(10_000, 150_000, 30), l2=1e-5),
     "text, strong penalty": lambda: with_targets("logistic", text(30_000, 60_000), l2=1e-4),
     "text, L1": lambda: with_targets("logistic", text(30_000, 60_000), l1=3e-5),
     "one-hot": lambda: with_targets("logistic", counts(300_000, 100_000, 15)),

@@ -185,6 +185,13 @@ def test_least_squares_is_right_without_a_second_pass():
     assert model.history_.score == pytest.approx([model.score(p.X, p.y)], rel=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_perfect_wide_fit_ends_at_rounding(seed):
+    X = sp.random_array((200, 30_000), density=1e-3, format="csr", random_state=seed)
+    history = schuss.LinearRegression().fit(X, np.random.default_rng(seed).normal(size=200)).history_
+    assert history.status == "converged" and len(history) < 100 and history.loss[-1] < 1e-20
+
+
 def test_huber_leaves_a_start_where_no_row_has_curvature():
     p = drawn("huber", 2000, 5)
     assert gap_of(p, fitted(p)) < 1e-6

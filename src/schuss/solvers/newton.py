@@ -130,7 +130,8 @@ class Newton:
 
     def _is_down_to_rounding(self, proposal: Proposal) -> bool:
         slowing = self._ratio > 1e-3 and proposal.decrease < 1e-9 * self.start_loss
-        return slowing and proposal.gap <= blur(self.objective, self.point, proposal) ** 2
+        gap = min(proposal.gap, abs(self.point.value))  # a perfect fit has no more than that to gain
+        return slowing and gap <= blur(self.objective, self.point, proposal) ** 2
 
     def _finish(self, proposal: Proposal) -> None:
         point, objective = self.point, self.objective
