@@ -277,6 +277,16 @@ def test_gram_sums_at_every_remainder_of_the_vector_width(single, error, order):
         assert_allclose(sums, A.T * h @ A, rtol=error / 100, atol=error)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("columns", [1, 31, 32, 343, 700, 1031])
+def test_a_pass_with_several_outputs_covers_every_panel(columns, order):
+    random = np.random.default_rng(columns)
+    X, y, theta = (random.normal(size=size) for size in [(1101, columns), (7, 1101), (7, columns + 1)])
+    A = np.c_[X, np.ones(1101)]
+    gradient = block_sums.evaluate(Squared(), theta, 7, True, False, Block(X.copy(order), y))[1]
+    assert_allclose(gradient, 2 * (theta @ A.T - y) @ A, atol=1e-8)
+
+
 def test_even_steps_name_each_row_once():
     assert at_even_steps(np.array([0.4, 0.0, 0.4, 3.5, 0.1, 0.3]), 1.0, 0.5).tolist() == [2, 3, 5]
 

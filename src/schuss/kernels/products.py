@@ -8,6 +8,7 @@ BLAS would copy A before it multiplied, takes no list of rows, and has threads t
 """
 
 from collections.abc import Callable
+from copy import copy
 from functools import reduce
 from operator import add
 from typing import Any
@@ -34,8 +35,15 @@ class _Window:
         self.A, self.order, self.first, self.count = A, order, first, count
         self.left, self.length = left, length
         self.builder, self.zero = A.builder, constant(first, 0)
+        self.skipped = self.zero  # the columns of a whole window that lie before this panel of it
         self.lanes = A.vector_type.count
         self.vectors_in_line = max(1, 512 // (A.kind.dtype.bitwidth * self.lanes))
+
+    def panel(self, start: Value, width: Value) -> "_Window":
+        """The same rows in at most `width` columns from `start`."""
+        part, rest = copy(self), self.length - start
+        part.skipped, part.left, part.length = start, self.left + start, (rest < width).choose(rest, width)
+        return part
 
     def row(self, i: Value) -> Value:
         return self.first + i if self.order is None else self.order.item(self.first + i)
@@ -80,16 +88,22 @@ def dots(
 
 
 def _emit_dots(window: _Window, V: Memory, out: Memory, several: Any, ahead: Value | None) -> None:
-    rows = Cursor(window.zero, window.count)
-    for height in (4, 1):
-        with rows.steps(height) as i:
-            if several is None:
+    if several is None:
+        rows = Cursor(window.zero, window.count)
+        for height in (4, 1):
+            with rows.steps(height) as i:
                 _dot_block(window, V, out, i, height, window.zero, 1, ahead)
-                continue
-            outputs = Cursor(window.zero, V.shape[0])
-            for depth in (3, 1):
-                with outputs.steps(depth) as k:
-                    _dot_block(window, V, out, i, height, k, depth, ahead)
+        return
+    panels = V.shape[0] * window.length / 2400 + 1  # so that a panel of V stays in the first cache
+    width = window.length / panels / 32 * 32 + 32
+    with Cursor(window.zero, (window.length + width - 1) / width).steps(1) as number:
+        panel, rows = window.panel(number * width, width), Cursor(window.zero, window.count)
+        for height in (4, 1):
+            with rows.steps(height) as i:
+                outputs = Cursor(window.zero, V.shape[0])
+                for depth in (3, 1):
+                    with outputs.steps(depth) as k:
+                        _dot_block(panel, V, out, i, height, k, depth, ahead)
 
 
 def _dot_block(
@@ -102,7 +116,7 @@ def _dot_block(
     sums = [[[Variable(window.builder) for _ in range(chains)] for _ in rows] for _ in range(depth)]
 
     def multiply(column: Value, chain: int, lanes: Value | None = None, long: bool = False) -> None:
-        factors = [V.vector(k + d, column, lanes=lanes) for d in range(depth)]
+        factors = [V.vector(k + d, window.skipped + column, lanes=lanes) for d in range(depth)]
         for r, row in enumerate(rows):
             entries = window.read(row, column, lanes)
             for d, factor in enumerate(factors):

@@ -70,13 +70,7 @@ def _row_scores(
     ahead = 4 if order is None else max(4, 4096 // row_bytes)
     while order is None and 0 < ahead * row_bytes < 65_536:
         ahead *= 2
-    if several is None:
-        dots(X, order, first, count, 0, X.shape[1], W, z, several, ahead)
-    else:
-        panels = 1 + len(W) * X.shape[1] // 2400  # so that a panel of W stays in the first cache
-        width = (X.shape[1] // panels + 32) // 32 * 32
-        for left in range(0, X.shape[1], width):
-            dots(X, order, first, count, left, min(width, X.shape[1] - left), W[:, left:], z, several, ahead)
+    dots(X, order, first, count, 0, X.shape[1], W, z, several, ahead)
 
 
 def _row_gradient(
