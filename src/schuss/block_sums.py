@@ -116,21 +116,8 @@ def evaluate(
         scratch = np.empty((2 * plan.outputs + WORK_LINES, tile))
         if gradient and G[part] is absent:
             G[part] = plan.zeros()  # on the thread that will use it
-        sums, hessian = (G[part], totals[part], kept), gram and gram.part(part)
-        arguments = (
-            loss,
-            X,
-            rows,
-            start,
-            stop,
-            W,
-            outputs,
-            *sums,
-            scratch,
-            plan.spare(),
-            plan.several,
-            hessian,
-        )
+        sums, room = (G[part], totals[part], kept), (scratch, plan.spare(), plan.several)
+        arguments = loss, X, rows, start, stop, W, outputs, *sums, *room, gram and gram.part(part)
         if kind not in plan.kernels:
             plan.kernels[kind] = specialised(passes.evaluate, *arguments)
         plan.kernels[kind](*arguments)

@@ -159,7 +159,8 @@ class LinearModel(FittedModel):
         start = self._warm_theta(dataset.schema, objective.shape)
         solver: Solver
         if is_auto(self.optimizer):
-            solver = automatic(objective, earlier.theta if earlier else start, self._tol(DEFAULT_TOL))
+            start = earlier.theta if earlier else start
+            solver = automatic(objective, start, self._tol(DEFAULT_TOL), gradual=validation is not None)
         else:
             solver = Descent(objective, self._settings(), start, earlier.state if earlier else None)
         held_out = None

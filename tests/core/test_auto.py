@@ -140,8 +140,16 @@ def test_the_duals_floor_is_just_below_the_optimum(name, tol):
     p = CASES[name]()
     loss = {"logistic": Logistic, "linear": Squared, "poisson": Poisson}[p.family]()
     source = MemorySource([Block(p.X, 1.0 * p.y[None])])
-    floor = dual_start(Objective(source, loss, Penalty(**p.penalty), 1, True), tol)[1]
+    floor = dual_start(Objective(source, loss, Penalty(**p.penalty), 1, True), tol).floor
     assert 1 - 3 * tol < floor / p.objective(theta_of(fitted(p, tol=1e-12))) <= 1
+
+
+@pytest.mark.parametrize("name", ["dual-ascent", "row-space"])
+def test_early_stopping_still_has_a_path_to_choose_from(name):
+    p = CASES[name]()
+    half = len(p.y) // 2
+    model = p.model().fit(p.X[:half], p.y[:half], validation=(p.X[half:], p.y[half:]))
+    assert model.method_ == "l-bfgs" and len(model.history_) > 5
 
 
 @pytest.mark.parametrize("name", ["dual-ascent", "row-space", "tall"])

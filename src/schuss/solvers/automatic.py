@@ -29,9 +29,9 @@ class EachTarget:
 
     state = None
 
-    def __init__(self, objective: Objective, start: Array | None, tol: float | None) -> None:
+    def __init__(self, objective: Objective, start: Array | None, tol: float | None, gradual: bool) -> None:
         self._solvers = [
-            _newton(objective.for_output(k), None if start is None else start[k : k + 1], tol)
+            _newton(objective.for_output(k), None if start is None else start[k : k + 1], tol, True, gradual)
             for k in range(objective.outputs)
         ]
         self.start = np.concatenate([solver.start for solver in self._solvers])
@@ -54,28 +54,31 @@ class EachTarget:
         return next((each for each in verdicts if each and each.status != "converged"), verdicts[0])
 
 
-def automatic(objective: Objective, start: Array | None, tol: float | None) -> Newton | EachTarget:
-    """The solver for `optimizer="auto"`."""
-    if objective.source.whole and objective.visit_cost > 1e6:
-        keep_freed_memory()
+def automatic(
+    objective: Objective, start: Array | None, tol: float | None, gradual: bool = False
+) -> Newton | EachTarget:
+    """The solver for `optimizer="auto"`. A `gradual` one leaves early stopping a path to choose from."""
+    keep_freed_memory(objective.size)
     if objective.outputs > 1 and not objective.loss.coupled:
         plain = objective.loss.quadratic and not objective.penalty.has_l1
         if not (plain and ladder_for(objective)[0].part == "matrix"):
-            return EachTarget(objective, start, tol)
-    return _newton(objective, start, tol)
+            return EachTarget(objective, start, tol, gradual)
+    return _newton(objective, start, tol, gradual=gradual)
 
 
-def _newton(objective: Objective, start: Array | None, tol: float | None, precise: bool = True) -> Newton:
+def _newton(
+    objective: Objective, start: Array | None, tol: float | None, precise: bool = True, gradual: bool = False
+) -> Newton:
     tall = not objective.source.sparse and objective.source.rows >= _TALL * objective.size
     if objective.penalty.has_l1 and objective.size > _MOST_WITHOUT_WORKING_SET and not tall:
         return Newton(objective, WorkingSet(objective, _solve_smaller), start, tol, precise)
     model = QuasiNewton(objective, ladder_for(objective))
-    if model.rung.part != "matrix" and (price := row_space_price(objective)) < math.inf:
-        return Newton(objective, RowSpace(model, price, _solve_smaller), start, tol, precise)
-    if start is None and model.method == "l-bfgs":
-        start, floor = dual_start(objective, tol or DEFAULT_TOL)
-        model.method = model.method if start is None else "dual-ascent"
-        return Newton(objective, model, start, tol, precise, floor)
+    if model.rung.part != "matrix" and not gradual:
+        if (price := row_space_price(objective)) < math.inf:
+            return Newton(objective, RowSpace(model, price, _solve_smaller), start, tol, precise)
+        if start is None and (found := dual_start(objective, tol or DEFAULT_TOL)):
+            model.method = "dual-ascent"
+            return Newton(objective, model, found.theta, tol, precise, found.floor)
     if start is None and model.method == "sampled-newton" and model.sample is not objective:
         start = _rough_optimum(model.sample, objective)
     return Newton(objective, model, start, tol, precise)

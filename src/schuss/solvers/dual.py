@@ -1,6 +1,7 @@
 """A start for wide sparse L2 problems, whose vectors cost L-BFGS more than its passes do."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,26 +20,32 @@ _SLOWEST_PACE = 0.25
 _CONSTANT = 0.02
 
 
-def dual_start(objective: Objective, tol: float) -> tuple[Array | None, float]:
-    """Coefficients within about `tol` of the optimum, or as near as quick sweeps come, if they suit.
+class DualStart(NamedTuple):
+    """Coefficients, and a value that the objective does not go below."""
 
-    With them comes a floor: a value that the objective does not go below.
-    """
+    theta: Array
+    floor: float
+
+
+def dual_start(objective: Objective, tol: float) -> DualStart | None:
+    """A start within about `tol` of the optimum, or as near as quick sweeps come. None if unsuited."""
     source, block, penalty = objective.source, objective.source.whole, objective.penalty
     wide = source.sparse and source.columns >= source.rows
     plain = objective.outputs == 1 and penalty.has_l2 and not penalty.has_l1 and np.ndim(penalty.l2) == 0
     curved = objective.loss.quadratic or objective.loss.saturates  # the floor relies on the curvature
     if block is None or not (wide and plain and curved):
-        return None, -math.inf
+        return None
     with np.errstate(all="ignore"):  # bad values are named by the first pass
         dual = _Dual(objective, block)
         if not (dual.stiffness < _MOST_STIFFNESS and _is_faster(objective, dual.stiffness)):
-            return None, -math.inf
+            return None
         dual.sweep()  # the first one's gap says little
-        gaps = [math.inf] * 4
-        while tol < gaps[-1] <= gaps[-4] * _SLOWEST_PACE:
+        gaps = [math.inf] * 3 + [dual.sweep()]
+        while tol < gaps[-1] < gaps[-4] * _SLOWEST_PACE:
             gaps.append(dual.sweep())
-        return dual.theta if gaps[-1] < 0.1 else None, dual.floor() if gaps[-1] <= tol else -math.inf
+        if not gaps[-1] < 0.1:
+            return None
+        return DualStart(dual.theta, dual.floor() if gaps[-1] <= tol else -math.inf)
 
 
 def _is_faster(objective: Objective, stiffness: float) -> bool:

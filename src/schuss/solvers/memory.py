@@ -1,20 +1,18 @@
 """L-BFGS: the last steps, and how the gradient changed over each, as a correction to an inverse Hessian."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
 from schuss.aliases import Array
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Spare long vectors the page faults that cost more than their arithmetic.
+def keep_freed_memory(size: int) -> None:
+    """Spare vectors of this size the page faults that cost more than their arithmetic.
 
-    glibc hands freed memory back to the system, unless it has seen a larger block freed, of up to 32 MiB.
+    glibc keeps freed memory up to twice the largest block that it has seen freed, if that is under 32 MiB.
     """
-    np.empty(31 * 2**20, np.uint8)
+    np.empty(min(16 * size, 4_000_000))
 
 
 class Memory:
