@@ -205,6 +205,16 @@ def test_huber_leaves_a_start_where_no_row_has_curvature():
     assert gap_of(p, fitted(p)) < 1e-6
 
 
+def test_wide_huber_does_not_zigzag_when_few_rows_have_curvature():
+    random = np.random.default_rng(0)
+    values, columns = random.random(100), (3000 ** random.random(100)).astype(int) - 1
+    X = sp.csr_array((values, (np.arange(100) // 20, columns)), (5, 3000))
+    y = 30 * (X @ random.normal(size=3000) / 2 + random.standard_t(2, 5))
+    p = Problem("huber", X, y, penalty={"l2": 0.5})
+    model = fitted(p)
+    assert len(model.history_) < 50 and gap_of(p, model) < 1e-6
+
+
 def test_two_nearly_equal_columns_of_a_wide_model_are_told_apart():
     p = drawn("linear", 1500, 700, l2=1e-12)
     hidden = np.random.default_rng(0).normal(size=1500)

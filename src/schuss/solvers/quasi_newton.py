@@ -112,6 +112,8 @@ class QuasiNewton:
 
     def _fell_short(self, previous: Point, point: Point, target: float) -> bool:
         """Whether the line search had to cut the last step to almost nothing."""
+        if self.rung.part == "diagonal" and not self.objective.loss.saturates:
+            return False  # a new diagonal would overshoot again, where L-BFGS learns from the step
         gain = max(previous.value - point.value, target, 1e-9 * point.value)
         return self._decreases[-1] > 50 * gain and self._passes > 2
 
