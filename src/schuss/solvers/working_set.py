@@ -13,7 +13,7 @@ from schuss.solvers.proposals import Proposal, Solve
 _GROWTH, _LEAST_ROOM = 4, 100
 # While columns are still left out, a round stops when a step adds less than this share to its gain.
 _ROUGH = 0.05
-# Of dense X with this many entries, under a third is ever copied.
+# Of dense X with this many entries, under two fifths are ever copied.
 _LARGE = 5_000_000
 
 
@@ -37,7 +37,7 @@ class WorkingSet:
     def _choose(self, columns: Array) -> None:
         source = self.objective.source
         self._columns, self._inner = np.arange(source.columns), self.objective  # frees the last copy
-        if source.sparse or source.entries < _LARGE or 3 * len(columns) < source.columns:
+        if source.sparse or source.entries < _LARGE or len(columns) < 0.4 * source.columns:
             self._columns, self._inner = columns, self.objective.on_columns(columns)
 
     def propose(self, point: Point, target: float) -> Proposal:
@@ -51,7 +51,7 @@ class WorkingSet:
         gap = self._gap + max(point.value - self._value, 0.0)  # the line search may have cut the step
         if held and gap <= target:
             return Proposal(np.zeros(point.theta.shape), 0.0, gap, self._diagonal)
-        if not held or len(self._columns) == 0:
+        if not held or self._inner is self.objective:
             # Columns that nearly want to be in use are taken along, which spares a later round.
             near = np.flatnonzero(pull > min(0.8, pull.max()) * 0.999)
             if len(near) > room:
