@@ -36,7 +36,8 @@ class Factor:
         self.objective, self.centre, self.sound, self._ridge = objective, centre, False, ridge
         self._solve: Callable[[Array], Array]
         with np.errstate(all="ignore") if single else nullcontext():
-            self.single = single and self._least_curvature(self._root(hessian(True))) > _LEAST_IN_SINGLE
+            factored = single and self._root(hessian(True)) is not None
+            self.single = factored and self._least_curvature() > _LEAST_IN_SINGLE
         if self.single:
             return
         H = hessian(False)
@@ -69,10 +70,8 @@ class Factor:
         self._solve = lambda right: lapack.dpotrs(root, right)[0]
         return None if failed else root
 
-    def _least_curvature(self, root: Array | None) -> float:
+    def _least_curvature(self) -> float:
         """About the least eigenvalue of the Hessian with a unit diagonal, by inverse iteration."""
-        if root is None:
-            return 0.0
         sizes = np.sqrt(self.diagonal).ravel()
         vector = np.cos(np.arange(len(sizes)) ** 2.0)
         for _ in range(3):

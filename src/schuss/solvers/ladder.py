@@ -109,16 +109,11 @@ def _matrix_rungs(objective: Objective) -> list[Rung]:
         return (_summing_cost(objective, rows) * terms + 10 * rows * classes**2) / objective.pass_cost
 
     def rung(rows: int, kept: float) -> Rung:
-        factoring = _factoring_cost(size) / objective.pass_cost
-        return Rung(
-            "matrix",
-            rows,
-            summing(rows, kept) + factoring,
-            kept,
-            1 + 3 * factoring * objective.penalty.has_l1,
-            _suits_single(objective, summing(rows, kept) * objective.pass_cost)
-            and not (objective.loss.quadratic and rows == total),
-        )
+        passes, factoring = summing(rows, kept), _factoring_cost(size) / objective.pass_cost
+        step_price = 1 + 3 * factoring * objective.penalty.has_l1
+        final = objective.loss.quadratic and rows == total  # its one step needs every digit
+        single = not final and _suits_single(objective, passes * objective.pass_cost)
+        return Rung("matrix", rows, passes + factoring, kept, step_price, single)
 
     # The first sample is as large as one pass would pay for.
     whole = summing(total, kept)

@@ -68,7 +68,7 @@ class _Square:
         self._X, self._l2 = block.X, np.broadcast_to(objective.penalty.l2, objective.source.columns)
         self._means = block.X.mean(axis=0, dtype=float) * objective.fit_intercept
         products = np.zeros((block.rows, block.rows))
-        for _, chunk in self._chunks():
+        for chunk in self._chunks():
             in_parallel(partial(_add_products, chunk, products), range(0, block.rows, _ROWS))
         sizes = np.sqrt(products.diagonal())
         self.inner = None
@@ -81,11 +81,11 @@ class _Square:
             rows = Block(columns, block.y, block.weight, block.offset)
             self.inner = objective.over(MemorySource([rows]), Penalty(1.0))
 
-    def _chunks(self) -> Iterator[tuple[slice, Array]]:
+    def _chunks(self) -> Iterator[Array]:
         for first in range(0, len(self._means), _COLUMNS):
             columns = slice(first, first + _COLUMNS)
             chunk = self._X[:, columns] - self._means[columns]
-            yield columns, np.multiply(chunk, self._l2[columns] ** -0.5, out=chunk)
+            yield np.multiply(chunk, self._l2[columns] ** -0.5, out=chunk)
 
     def reduced(self, theta: Array) -> Array:
         """The square problem's coefficients that give the same scores."""
@@ -97,7 +97,7 @@ class _Square:
         """The inverse of `reduced`."""
         shares = solve_triangular(self._root, reduced[:, :-1].T, "T", lower=True, check_finite=False)
         shares = shares.T * self._scale
-        w = np.concatenate([shares @ chunk for _, chunk in self._chunks()], axis=1) / np.sqrt(self._l2)
+        w = np.concatenate([shares @ chunk for chunk in self._chunks()], axis=1) / np.sqrt(self._l2)
         return uncentred(np.c_[w, reduced[:, -1]], self._means)
 
 
